@@ -21,6 +21,26 @@ func WriteValue[T any](w http.ResponseWriter, value T) error {
 	return writeJSON(w, http.StatusOK, Envelope[T]{value})
 }
 
+// WriteSessions answers GET /sessions, which only JSON Wire has.
+func WriteSessions(w http.ResponseWriter, sessions []Session) error {
+	type entry struct {
+		ID           SessionID    `json:"id"`
+		Capabilities Capabilities `json:"capabilities"`
+	}
+	entries := make([]entry, len(sessions))
+	for i, s := range sessions {
+		entries[i] = entry{s.ID, s.Capabilities}
+	}
+	return writeJSON(w, http.StatusOK, legacyEnvelope[[]entry]{Value: entries})
+}
+
+// legacyEnvelope is the body of a JSON Wire reply.
+type legacyEnvelope[T any] struct {
+	Session *SessionID `json:"sessionId"`
+	Status  int        `json:"status"`
+	Value   T          `json:"value"`
+}
+
 // WriteError sends err, as [AsError] reads it, in the error's dialect.
 func WriteError(w http.ResponseWriter, err error) {
 	e := AsError(err)
