@@ -1,0 +1,72 @@
+package launchguard
+
+import (
+	"slices"
+	"strings"
+)
+
+// unsafeArgument returns the name of the first unsafe switch in asked, or "".
+func unsafeArgument(firefox bool, own, asked []string) string {
+	unsafe := unsafeChromiumSwitch
+	if firefox {
+		unsafe = unsafeFirefoxSwitch
+	}
+	for _, argument := range asked {
+		// With no "=", the value is the next item, and may not be the slot's.
+		if strings.Contains(argument, "=") && slices.Contains(own, argument) {
+			continue
+		}
+		// chromedriver adds missing dashes. On Windows, and in a wrapper script,
+		// one argument can also be split into several at its spaces.
+		dashesOptional := !firefox
+		for word := range strings.FieldsSeq(argument) {
+			word = strings.TrimLeft(word, `"'\`)
+			name := strings.TrimLeft(word, "-/")
+			if dashesOptional || name != word {
+				if end := strings.IndexAny(name, "=:\"'\x00"); end >= 0 {
+					name = name[:end]
+				}
+				if name = strings.ToLower(name); unsafe(name) {
+					return name
+				}
+			}
+			dashesOptional = dashesOptional && name == ""
+		}
+	}
+	return ""
+}
+
+func unsafeChromiumSwitch(name string) bool {
+	switch name {
+	case "browser-subprocess-path", "nacl-gdb", "nacl-gdb-script",
+		// These load a native library.
+		"ppapi-flash-path", "register-pepper-plugins", "load-plugin", "extra-plugin-dir":
+		return true
+	}
+	return hasSuffix(name, "-cmd-prefix", "-launcher")
+}
+
+func unsafeFirefoxSwitch(name string) bool {
+	switch name {
+	case "profile", "p", "createprofile",
+		// These replace the application's own code.
+		"app", "override", "greomni", "appomni", "xpcshell", "contentproc",
+		// These let the client run scripts with the browser's privileges.
+		"remote-allow-system-access", "start-debugger-server",
+		// The wrapper scripts of some distributions run the program that these name.
+		"debugger", "d":
+		return true
+	}
+	return false
+}
+
+// unsafeFirefoxPref reports whether a lower-case preference names a program, a
+// library, or a file that does.
+func unsafeFirefoxPref(name string) bool {
+	switch name {
+	case "view_source.editor.path", "network.negotiate-auth.gsslib", "general.config.filename",
+		"autoadmin.global_config_url", "browser.policies.alternatepath":
+		return true
+	}
+	return strings.HasPrefix(name, "network.protocol-handler.app.") || hasSuffix(name, "_mailcap_file", ".print_command")
+}
