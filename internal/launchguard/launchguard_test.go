@@ -52,6 +52,7 @@ func TestUnsafeCapabilitiesAreRefusedByName(t *testing.T) {
 		`{"goog:chromeOptions": {"args": "--browser-subprocess-path=marker"}}`:          "--browser-subprocess-path",
 		`{"ms:edgeOptions": {"args": ["--headless \"--zygote-cmd-prefix=marker\""]}}`:   "--zygote-cmd-prefix",
 		`{"appium:chromeOptions": {"args": ["/gpu-launcher=marker"]}}`:                  "--gpu-launcher",
+		`{"goog:chromeOptions": {"args": ["--debug"]}}`:                                 "--debug",
 		`{"chrome.switches": ["--gpu-launcher=marker"]}`:                                "--gpu-launcher",
 	} {
 		err := check(t, requested)

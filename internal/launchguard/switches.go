@@ -39,6 +39,8 @@ func unsafeArgument(firefox bool, own, asked []string) string {
 func unsafeChromiumSwitch(name string) bool {
 	switch name {
 	case "browser-subprocess-path", "nacl-gdb", "nacl-gdb-script",
+		// Debian's wrapper script hands the other arguments to gdb as commands.
+		"debug",
 		// These load a native library.
 		"ppapi-flash-path", "register-pepper-plugins", "load-plugin", "extra-plugin-dir":
 		return true
