@@ -1,0 +1,155 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// ErrNoBrowser means that [Detect] found no browser with its driver.
+var ErrNoBrowser = errors.New("no browser with its driver was found: install Chrome or Chromium and chromedriver " +
+	"(on Debian, apt install chromium chromium-driver), Firefox and geckodriver, or Edge and msedgedriver, with the driver on PATH")
+
+// DetectConfig configures [Detect]. The zero value finds every browser.
+type DetectConfig struct {
+	// Browsers, unless empty, limits the search to those named: chrome (or
+	// chromium), firefox, edge (or msedge, MicrosoftEdge) or safari, in any case.
+	Browsers []string
+	// Count is the number of slots for each browser. Zero means the number of
+	// CPUs. Safari always has one.
+	Count int
+	// TempDir is as in [LocalConfig].
+	TempDir string
+	// Logger is told of what is passed over, and why. Nil means no log.
+	Logger hclog.Logger
+}
+
+// Detect returns slots for each browser on this machine whose driver is on PATH,
+// or an [ErrNoBrowser]. It looks for browsers on PATH and where their installers put
+// them. Each stereotype has browserName, browserVersion, platformName and, in the
+// browser's options, its binary. The slots behave as those of [Local], except that
+// a node which allows unsafe capabilities lets a request name another binary.
+func Detect(ctx context.Context, cfg DetectConfig) ([]grid.SlotConfig, error) {
+	wanted, err := selectBrowsers(cfg.Browsers)
+	if err != nil {
+		return nil, err
+	}
+	found := make([]installation, len(wanted))
+	var probes errgroup.Group
+	for i, b := range wanted {
+		probes.Go(func() error {
+			found[i] = probe(ctx, b)
+			return ctx.Err()
+		})
+	}
+	if err := probes.Wait(); err != nil {
+		return nil, err
+	}
+
+	logger := cmp.Or(cfg.Logger, hclog.NewNullLogger())
+	var slots []grid.SlotConfig
+	var gaps []string
+	for _, in := range found {
+		if gap := in.gap(); gap != "" {
+			if len(cfg.Browsers) > 0 || in.driver != "" || in.binary != "" {
+				logger.Warn("a browser gets no slots", "reason", gap)
+				gaps = append(gaps, gap)
+			}
+			continue
+		}
+		slot, err := in.slots(cfg)
+		if err != nil {
+			return nil, err
+		}
+		slots = append(slots, slot)
+	}
+	switch {
+	case len(slots) > 0:
+		return slots, nil
+	case len(gaps) > 0:
+		return nil, fmt.Errorf("%s; %w", strings.Join(gaps, "; "), ErrNoBrowser)
+	}
+	return nil, ErrNoBrowser
+}
+
+func selectBrowsers(names []string) ([]browser, error) {
+	named := map[string]bool{}
+	for _, name := range names {
+		b, ok := browserNamed(strings.TrimSpace(name))
+		if !ok {
+			return nil, fmt.Errorf("driver: cannot detect the browser %q: the choices are chrome, firefox, edge and safari", name)
+		}
+		named[b.name] = true
+	}
+	return slices.DeleteFunc(browsers(), func(b browser) bool { return len(named) > 0 && !named[b.name] }), nil
+}
+
+// installation is what a machine has of one browser. What it lacks is empty.
+type installation struct {
+	browser                 browser
+	driver, binary, version string
+}
+
+func probe(ctx context.Context, b browser) installation {
+	in := installation{browser: b, driver: b.findDriver()}
+	binaries := b.findBinaries()
+	if len(binaries) == 0 {
+		return in
+	}
+	in.binary = binaries[0]
+	if in.driver == "" {
+		return in
+	}
+	in.version = browserVersion(ctx, in.binary)
+	if len(binaries) == 1 || !b.isChromium() {
+		return in
+	}
+	// Of Chrome and Chromium side by side, the driver works with its own release.
+	release := major(printedVersion(ctx, in.driver))
+	if major(in.version) == release {
+		return in
+	}
+	for _, binary := range binaries[1:] {
+		if version := browserVersion(ctx, binary); major(version) == release {
+			in.binary, in.version = binary, version
+			break
+		}
+	}
+	return in
+}
+
+// gap says what is missing, or returns "".
+func (in installation) gap() string {
+	switch {
+	case in.driver == "" && in.binary == "":
+		return fmt.Sprintf("neither %s nor %s is installed", in.browser.name, in.browser.driver)
+	case in.driver == "":
+		return fmt.Sprintf("%s is installed, but %s is not on PATH", in.binary, in.browser.driver)
+	case in.binary == "":
+		return fmt.Sprintf("%s is installed, but %s is not", in.driver, in.browser.name)
+	}
+	return ""
+}
+
+func (in installation) slots(cfg DetectConfig) (grid.SlotConfig, error) {
+	b := in.browser
+	stereotype := protocol.Capabilities{"browserName": b.name, "platformName": platformName(runtime.GOOS)}
+	if in.version != "" {
+		stereotype["browserVersion"] = in.version
+	}
+	if b.options != "" {
+		stereotype[b.options] = map[string]any{"binary": in.binary}
+	}
+	count := cmp.Or(b.maxCount, cfg.Count)
+	return localSlots(LocalConfig{Stereotype: stereotype, Count: count, Executable: in.driver, TempDir: cfg.TempDir}, true)
+}

@@ -1,0 +1,201 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/internal/process"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// maxTempDir is the longest path under which Chromium on Linux can still bind the
+// socket that it keeps in its temp folder: a socket's path has at most 107 bytes.
+const maxTempDir = 107 - len("/.org.chromium.Chromium.XXXXXX/SingletonSocket") - process.DirNameLength - len("/")
+
+// LocalConfig describes slots whose drivers run on this machine.
+type LocalConfig struct {
+	// Stereotype describes the browser, and is merged into each request. It needs
+	// a browserName unless Executable is set. platformName defaults to this machine's.
+	Stereotype protocol.Capabilities
+	// Count is the number of slots. Zero means the number of CPUs, or 1 for Safari.
+	Count int
+	// Executable is the driver's path, or its name on PATH. It defaults to the
+	// usual driver for the browserName. A driver of an unknown kind is given
+	// --port=N, and must listen on 127.0.0.1.
+	Executable string
+	// TempDir is where each session gets its private folder. It defaults to the
+	// system's. For Chrome and Edge on Linux its path has at most 45 bytes, and
+	// a longer default gives way to /tmp.
+	TempDir string
+}
+
+// Local returns slots that run a driver process for each session. The browser is
+// headless where there is no display, and Chrome and Edge get --no-sandbox only as
+// root. The driver has this process's environment, without the variables that start
+// with WDGRID_ and those whose name suggests a secret.
+func Local(cfg LocalConfig) (grid.SlotConfig, error) { return localSlots(cfg, false) }
+
+// local is the factory of local slots.
+type local struct {
+	// browser is zero for a driver of an unknown kind.
+	browser    browser
+	executable string
+	tempDir    string
+	// detected means that the stereotype's binary is a finding, not the operator's choice.
+	detected bool
+}
+
+func localSlots(cfg LocalConfig, detected bool) (grid.SlotConfig, error) {
+	stereotype, err := checkSlots(cfg.Stereotype, cfg.Count)
+	if err != nil {
+		return grid.SlotConfig{}, err
+	}
+	b, known := browserDrivenBy(cfg.Executable)
+	if !known {
+		b, known = browserNamed(stereotype.BrowserName())
+	}
+	if !known && cfg.Executable == "" {
+		return grid.SlotConfig{}, fmt.Errorf(
+			"driver: no driver is known for the browserName %q: name its executable, or use chrome, firefox, MicrosoftEdge or safari",
+			stereotype.BrowserName())
+	}
+	l := &local{browser: b, detected: detected}
+	if l.executable, err = findExecutable(cmp.Or(cfg.Executable, b.findDriver(), b.driver)); err != nil {
+		return grid.SlotConfig{}, err
+	}
+	if l.tempDir, err = findTempDir(cfg.TempDir, b); err != nil {
+		return grid.SlotConfig{}, err
+	}
+	if known && stereotype.BrowserName() == "" {
+		stereotype["browserName"] = b.name
+	}
+	if stereotype.PlatformName() == "" {
+		stereotype["platformName"] = platformName(runtime.GOOS)
+	}
+	return grid.SlotConfig{Stereotype: stereotype, Count: cmp.Or(cfg.Count, b.defaultCount()), Factory: l}, nil
+}
+
+// checkSlots returns a copy of the stereotype.
+func checkSlots(stereotype protocol.Capabilities, count int) (protocol.Capabilities, error) {
+	if count < 0 {
+		return nil, fmt.Errorf("driver: Count is %d, and must not be negative", count)
+	}
+	stereotype, err := stereotype.Normalize()
+	if err != nil {
+		return nil, fmt.Errorf("driver: Stereotype: %w", err)
+	}
+	return stereotype, nil
+}
+
+func findExecutable(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("driver: cannot run the driver: %w", err)
+	}
+	return filepath.Abs(path)
+}
+
+func findTempDir(configured string, b browser) (string, error) {
+	dir, err := filepath.Abs(cmp.Or(configured, os.TempDir()))
+	if err != nil {
+		return "", err
+	}
+	if runtime.GOOS == "linux" && b.isChromium() && len(dir) > maxTempDir {
+		if configured != "" {
+			return "", fmt.Errorf("driver: TempDir %s is too long: %s needs a path of at most %d bytes", dir, b.name, maxTempDir)
+		}
+		dir = "/tmp"
+	}
+	if !isDir(dir) {
+		return "", errors.New("driver: the temp folder " + dir + " does not exist")
+	}
+	return dir, nil
+}
+
+// Start implements [grid.SessionFactory].
+func (l *local) Start(ctx context.Context, stereotype, requested protocol.Capabilities) (*grid.Driver, error) {
+	caps, err := l.capabilities(stereotype, requested)
+	if err != nil {
+		return nil, err
+	}
+	p, url, err := l.launch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &grid.Driver{URL: url, Capabilities: caps, Dir: p.Dir(), Done: p.Exited(), Stop: p.Stop}, nil
+}
+
+// capabilities returns what to ask the driver for.
+func (l *local) capabilities(stereotype, requested protocol.Capabilities) (protocol.Capabilities, error) {
+	b := l.browser
+	caps := merge(stereotype, requested)
+	if b.name == "" {
+		return caps, nil
+	}
+	// The slot has matched these already, and drivers know fewer spellings.
+	delete(caps, "browserVersion")
+	delete(caps, "platformName")
+	caps["browserName"] = cmp.Or(b.variant(stereotype.BrowserName()), b.name)
+	if b.options == "" {
+		return caps, nil
+	}
+
+	if caps[b.options] != nil && caps.Object(b.options) == nil {
+		return nil, protocol.ErrInvalidArgument.Errorf("%s must be an object", b.options)
+	}
+	options := caps.Object(b.options).With(nil)
+	args, ok := list(options["args"])
+	if !ok {
+		return nil, protocol.ErrInvalidArgument.Errorf("args in %s must be a list", b.options)
+	}
+	if binary := requested.Object(b.options).Text("binary"); l.detected && binary != "" {
+		options["binary"] = binary
+	}
+	// It would put the browser in a process group of its own, to outlive the session.
+	delete(options, "detach")
+	if !hasDisplay() {
+		args = withSwitch(args, "headless")
+	}
+	if b.isChromium() && os.Geteuid() == 0 {
+		args = withSwitch(args, "no-sandbox")
+	}
+	if len(args) > 0 {
+		options["args"] = args
+	}
+	caps[b.options] = map[string]any(options)
+	return caps, nil
+}
+
+// withSwitch adds a switch unless args has it, with any dashes and any value.
+func withSwitch(args []any, name string) []any {
+	for _, arg := range args {
+		text, _ := arg.(string)
+		if given, _, _ := strings.Cut(strings.TrimLeft(text, "-"), "="); given == name {
+			return args
+		}
+	}
+	return append(slices.Clip(args), "--"+name)
+}
+
+func hasDisplay() bool {
+	return runtime.GOOS == "darwin" || runtime.GOOS == "windows" || os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != ""
+}
+
+// environment returns the environment for a driver. A client can read a browser's
+// environment, so it holds nothing that a status page would hide by its name.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return strings.HasPrefix(strings.ToUpper(name), "WDGRID_") ||
+			protocol.Capabilities{name: "value"}.Redacted().Text(name) == protocol.Redacted
+	})
+}

@@ -1,0 +1,104 @@
+package driver
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+// merge lays a request over the stereotype that it matched, as Selenium does. The
+// matcher takes more spellings than an endpoint does, so where both say the same
+// thing the operator's spelling is sent.
+func merge(stereotype, requested protocol.Capabilities) protocol.Capabilities {
+	caps := stereotype.With(requested)
+	for key := range requested {
+		if own := stereotype.Text(key); own != "" && strings.EqualFold(own, requested.Text(key)) {
+			caps[key] = own
+		}
+	}
+	for _, key := range []string{chromeOptions, edgeOptions, firefoxOptions} {
+		if own, asked := stereotype.Object(key), requested.Object(key); own != nil && asked != nil {
+			caps[key] = mergeOptions(key, own, asked)
+		}
+	}
+
+	name, version := requested.BrowserName(), requested.BrowserVersion()
+	if strings.EqualFold(version, "latest") || strings.EqualFold(version, "stable") {
+		version = ""
+	}
+	// Given a browser, Appium would open that in place of the app.
+	if !namesApp(requested) {
+		name, version = cmp.Or(stereotype.BrowserName(), name), cmp.Or(version, stereotype.BrowserVersion())
+	}
+	platform := cmp.Or(platformName(stereotype.PlatformName()), platformName(requested.PlatformName()))
+	for key, value := range map[string]string{"browserName": name, "browserVersion": version, "platformName": platform} {
+		if caps[key] = value; value == "" {
+			delete(caps, key)
+		}
+	}
+	return caps
+}
+
+// mergeOptions merges a browser's options. A value of the wrong type is left for
+// the driver to refuse.
+func mergeOptions(key string, own, asked protocol.Capabilities) map[string]any {
+	options := own.With(asked)
+	if binary := own.Text("binary"); binary != "" {
+		options["binary"] = binary
+	}
+	for _, name := range []string{"args", "extensions"} {
+		first, _ := list(own[name])
+		second, ok := list(asked[name])
+		if !ok || len(first) == 0 || reflect.DeepEqual(first, second) {
+			continue
+		}
+		joined := slices.Clone(first)
+		for _, item := range second {
+			// Firefox takes values as items of their own, which may well repeat.
+			if text, isText := item.(string); key == firefoxOptions || !isText || !slices.Contains(first, any(text)) {
+				joined = append(joined, item)
+			}
+		}
+		options[name] = joined
+	}
+	if first, second := own.Object("prefs"), asked.Object("prefs"); key == firefoxOptions && first != nil && second != nil {
+		options["prefs"] = map[string]any(first.With(second))
+	}
+	return options
+}
+
+// list returns the items of a list, of which nil has none.
+func list(value any) (items []any, ok bool) {
+	if texts, ok := value.([]string); ok {
+		for _, text := range texts {
+			items = append(items, text)
+		}
+		return items, true
+	}
+	items, ok = value.([]any)
+	return items, ok || value == nil
+}
+
+// namesApp reports whether a request is for a native app.
+func namesApp(requested protocol.Capabilities) bool {
+	grouped := requested.Object("appium:options")
+	return slices.ContainsFunc([]string{"app", "appPackage", "bundleId"}, func(key string) bool {
+		return cmp.Or(requested.Text("appium:"+key), grouped.Text(key), grouped.Text("appium:"+key)) != ""
+	})
+}
+
+// platformName returns a platform, or a GOOS, as drivers spell it; "" for any.
+func platformName(name string) string {
+	switch lower := strings.ToLower(name); lower {
+	case "any":
+		return ""
+	case "linux", "windows", "mac":
+		return lower
+	case "darwin", "macos", "mac os x", "os x":
+		return "mac"
+	}
+	return name
+}

@@ -1,0 +1,113 @@
+package driver
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+)
+
+// versionLimit bounds a program that is run for its version.
+const versionLimit = 10 * time.Second
+
+// browserVersion returns the version of a browser, or "" if it cannot be told.
+// Files are tried first, as a browser takes about 100 ms to print it.
+func browserVersion(ctx context.Context, binary string) string {
+	if target, err := filepath.EvalSymlinks(binary); err == nil {
+		if version := recordedVersion(target); version != "" {
+			return version
+		}
+	}
+	if runtime.GOOS == "windows" || filepath.Base(binary) == "Safari" {
+		return "" // It would open a window instead.
+	}
+	return printedVersion(ctx, binary)
+}
+
+// recordedVersion reads the version that the browser's installer wrote down.
+func recordedVersion(binary string) string {
+	dir := filepath.Dir(binary)
+	switch {
+	case filepath.Base(dir) == "MacOS":
+		return versionInFile(filepath.Join(dir, "..", "Info.plist"), "<key>CFBundleShortVersionString</key>")
+	case strings.HasPrefix(filepath.Base(binary), "firefox"):
+		if conda := filepath.Join(dir, "FirefoxApp"); isDir(conda) {
+			dir = conda
+		}
+		return versionInFile(filepath.Join(dir, "application.ini"), "\nVersion=")
+	case runtime.GOOS == "windows":
+		return resourceVersion(binary)
+	}
+	switch binary {
+	case "/usr/bin/chromium":
+		return debianVersion("chromium")
+	case "/opt/google/chrome/google-chrome":
+		return debianVersion("google-chrome-stable")
+	case "/opt/microsoft/msedge/microsoft-edge":
+		return debianVersion("microsoft-edge-stable")
+	}
+	return ""
+}
+
+// versionInFile returns the first version after a marker.
+func versionInFile(path, marker string) string {
+	data, _ := os.ReadFile(path)
+	_, rest, _ := bytes.Cut(data, []byte(marker))
+	return firstVersion(rest)
+}
+
+// debianVersion returns the upstream version of an installed package.
+func debianVersion(name string) string {
+	file, err := os.Open("/var/lib/dpkg/status")
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	heading, inside, installed := "Package: "+name, false, false
+	lines := bufio.NewScanner(file)
+	lines.Buffer(make([]byte, 64<<10), 1<<20)
+	for lines.Scan() {
+		switch line := lines.Bytes(); {
+		case !inside:
+			inside = string(line) == heading
+		case len(line) == 0:
+			return ""
+		case bytes.HasPrefix(line, []byte("Status:")):
+			installed = bytes.HasSuffix(line, []byte(" installed"))
+		case installed && bytes.HasPrefix(line, []byte("Version:")):
+			return firstVersion(line)
+		}
+	}
+	return ""
+}
+
+// printedVersion runs a program with --version.
+func printedVersion(ctx context.Context, program string) string {
+	ctx, cancel := context.WithTimeout(ctx, versionLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, "--version")
+	cmd.Env = environment()
+	cmd.WaitDelay = time.Second
+	output, _ := cmd.Output() // The driver will report a browser that cannot run.
+	return firstVersion(output)
+}
+
+var versionPattern = regexp.MustCompile(`\d+(\.\d+)+`)
+
+func firstVersion(text []byte) string { return string(versionPattern.Find(text)) }
+
+func major(version string) string {
+	first, _, _ := strings.Cut(version, ".")
+	return first
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

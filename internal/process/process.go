@@ -1,0 +1,179 @@
+// Package process runs a program so that nothing of it outlives its use: not its
+// children and not its temporary files, even if this process is killed.
+package process
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// grace is how long a program has to end by itself when asked.
+	grace = 3 * time.Second
+	// killLimit is how long the system may take to end what was killed.
+	killLimit = 10 * time.Second
+	// tailSize is how much of the latest output is kept.
+	tailSize = 2 << 10
+)
+
+// DirNameLength is the length of the name of each process's own folder.
+const DirNameLength = 15
+
+// Config describes a program to run.
+type Config struct {
+	// Path is the program's absolute path.
+	Path string
+	Args []string
+	// Env is the whole environment, but for the variables that name the temp folder.
+	Env []string
+	// TempDir is the absolute path under which the process gets its own folder.
+	TempDir string
+	// OnLine, if set, is given each line of output, and must not block.
+	OnLine func(line string)
+}
+
+// Process is a running program, with all that it starts. When the program exits,
+// the rest is killed and the folder is removed.
+type Process struct {
+	dir    string
+	group  *group
+	exited chan struct{}
+	tasks  errgroup.Group
+
+	mu    sync.Mutex
+	tail  []byte
+	state string
+}
+
+// Start runs a program in a group of its own, with a private temp folder.
+func Start(cfg Config) (*Process, error) {
+	dir := filepath.Join(cfg.TempDir, ("wdgrid-" + strings.ToLower(rand.Text()))[:DirNameLength])
+	// The group comes first, so that the folder is never without its watchdog.
+	g, err := newGroup(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		g.release()
+		return nil, err
+	}
+	// Given a writer that is no file, Wait would block while a grandchild holds it.
+	output, input, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, cleanUp(g, dir))
+	}
+	defer input.Close()
+	cmd := g.command(cfg.Path, cfg.Args)
+	cmd.Env = slices.Concat(cfg.Env, []string{"TMPDIR=" + dir, "TMP=" + dir, "TEMP=" + dir})
+	cmd.Stdout, cmd.Stderr = input, input
+	if err := g.start(cmd); err != nil {
+		return nil, errors.Join(err, output.Close(), cleanUp(g, dir))
+	}
+
+	p := &Process{dir: dir, group: g, exited: make(chan struct{})}
+	p.tasks.Go(func() error {
+		p.read(output, cfg.OnLine)
+		return output.Close()
+	})
+	p.tasks.Go(func() error {
+		_ = cmd.Wait() // Its state says more.
+		p.mu.Lock()
+		p.state = cmd.ProcessState.String()
+		p.mu.Unlock()
+		close(p.exited)
+		err := cleanUp(g, dir)
+		// Only a process that left the group can still hold the pipe.
+		_ = output.SetReadDeadline(time.Now().Add(time.Second))
+		return err
+	})
+	return p, nil
+}
+
+// Dir returns the process's private folder.
+func (p *Process) Dir() string { return p.dir }
+
+// Exited returns a channel that is closed when the program has exited.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Outcome returns how the program exited, and the end of what it printed. Both
+// are complete once Stop has returned.
+func (p *Process) Outcome() (state, output string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state, strings.TrimSpace(strings.ToValidUTF8(string(p.tail), ""))
+}
+
+// Stop asks the program to end, and kills it if it has not within a few seconds or
+// when ctx ends. It returns when nothing is left, and may be called again.
+func (p *Process) Stop(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	if ctx.Err() == nil {
+		p.group.terminate()
+	}
+	select {
+	case <-p.exited:
+	case <-ctx.Done():
+		p.group.kill()
+		select {
+		case <-p.exited:
+		case <-time.After(killLimit):
+			return fmt.Errorf("the process is still there %v after it was killed", killLimit)
+		}
+	}
+	return p.tasks.Wait()
+}
+
+// read drains the output for the program's whole life, so that it never blocks.
+func (p *Process) read(output *os.File, onLine func(string)) {
+	reader := bufio.NewReader(output)
+	for {
+		line, err := reader.ReadSlice('\n')
+		p.mu.Lock()
+		p.tail = append(p.tail, line...)
+		p.tail = slices.Delete(p.tail, 0, max(0, len(p.tail)-tailSize))
+		p.mu.Unlock()
+		if onLine != nil {
+			onLine(string(line))
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return
+		}
+	}
+}
+
+// cleanUp kills what remains of a group, and then removes its folder.
+func cleanUp(g *group, dir string) error {
+	defer g.release()
+	killed := retry(func() error {
+		if g.kill(); g.alive() {
+			return errors.New("some child processes are still there after they were killed")
+		}
+		return nil
+	})
+	// A dying process can still add a file, or on Windows hold one.
+	return errors.Join(killed, retry(func() error { return os.RemoveAll(dir) }))
+}
+
+// retry calls try until it succeeds, for at most killLimit. No system tells a
+// process when one that is not its child has ended.
+func retry(try func() error) error {
+	deadline := time.Now().Add(killLimit)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if err := try(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
