@@ -19,7 +19,7 @@ import (
 const watchdogScript = `trap '' HUP INT TERM
 read -r group && read -r _
 [ -z "$group" ] || kill -s KILL -- "-$group"
-for _ in 1 2 3; do rm -rf -- "$dir"; sleep 1; [ -e "$dir" ] || break; done`
+for _ in 1 2 3 4 5 6 7 8 9 10; do rm -rf -- "$dir"; sleep 0.2; [ -e "$dir" ] || break; done`
 
 // launchScript gives the watchdog the group's id before the program runs. It holds
 // the watchdog's input open until then, so there is no moment at which the death of
