@@ -1,12 +1,262 @@
 package grid
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
+	"time"
 
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wdgrid/grid/internal/endpoint"
+	"github.com/wdgrid/grid/internal/host"
+	"github.com/wdgrid/grid/internal/parts"
+	"github.com/wdgrid/grid/internal/session"
 	"github.com/wdgrid/grid/protocol"
 )
+
+// A Node owns slots, and starts, serves and ends the sessions in them. It is the
+// truth about both: the rest of a grid only keeps copies of its status.
+//
+// A node joins a grid by publishing [protocol.NodeHeartbeat] for as long as it
+// lives, and announces its sessions and its drain on the same bus.
+type Node interface {
+	// NewSession starts a session in the placement's slot or, if that is taken,
+	// in another with the same stereotype. While the session lasts, a second call
+	// with the same request id returns it again. If ctx ends first, a session that
+	// still comes of the call is stopped.
+	//
+	// The error is a [protocol.ErrBusy] if the node has no room or is draining, and
+	// a [protocol.ErrStartFailed] if another node might do better. Any other error
+	// but [protocol.ErrUnavailable] is final, and goes to the client.
+	NewSession(ctx context.Context, placement protocol.Placement) (protocol.Session, error)
+
+	// StopSession ends a session and returns once its slot is free. If the session
+	// is not running, the error is a [protocol.ErrInvalidSessionID].
+	StopSession(ctx context.Context, id protocol.SessionID, reason protocol.EndReason) error
+
+	// SetDraining begins a drain, or calls one off. A draining node takes no new
+	// session, and stops for good when it has none.
+	SetDraining(ctx context.Context, draining bool) error
+
+	// Status returns the node's slots and sessions, with secrets redacted.
+	Status(ctx context.Context) (protocol.NodeStatus, error)
+
+	// RoundTrip runs one command, at most once. Only the path of its URL counts,
+	// and it starts with /session/{id}. The driver's answer, success or failure,
+	// is a response; the command lasts until its body is closed. A failure of the
+	// grid's own is an error, such as a [protocol.ErrInvalidSessionID] that says
+	// when and why the session ended.
+	//
+	// The answer to a WebSocket upgrade is a 101 whose Body is an [io.ReadWriteCloser].
+	http.RoundTripper
+}
+
+// A NodeDialer returns the node whose external URL is url. It is called often and
+// must be quick: it makes a client, not a connection.
+type NodeDialer func(url string) (Node, error)
+
+// DialLocal returns a [NodeDialer] that reaches nodes by function call.
+func DialLocal(nodes ...*LocalNode) NodeDialer {
+	byURL := make(map[string]Node, len(nodes))
+	for _, node := range nodes {
+		byURL[node.URL()] = node
+	}
+	return func(url string) (Node, error) {
+		if node, ok := byURL[url]; ok {
+			return node, nil
+		}
+		return nil, protocol.ErrUnavailable.Errorf("no node in this process has the URL %q", url)
+	}
+}
+
+func (dial NodeDialer) internal(url string) (parts.Node, error) { return dial(url) }
+
+// NodeConfig configures a [LocalNode]. Only Slots is required. For each time
+// limit, zero means the default, and a negative value means no limit.
+type NodeConfig struct {
+	// Slots are the browsers that the node offers.
+	Slots []SlotConfig
+	// MaxSessions caps the slots in use at once. The default is all of them.
+	MaxSessions int
+	// ExternalURL is where the rest of the grid reaches the node, by its
+	// [NodeDialer]. The default is a unique URL that only [DialLocal] can reach.
+	ExternalURL string
+
+	// StartTimeout limits the start of a browser. The default is 3 minutes.
+	StartTimeout time.Duration
+	// IdleTimeout ends a session with no activity. The default is 5 minutes. A
+	// running command is activity, as is a message from the client on a BiDi or CDP
+	// socket. Pings, the browser's events and VNC viewers are not.
+	IdleTimeout time.Duration
+	// MaxIdleTimeout is the longest idle timeout that a client may ask for in its
+	// [protocol.Options]. The default is an hour, or IdleTimeout if that is longer.
+	MaxIdleTimeout time.Duration
+	// CommandTimeout ends a session whose command has run this long, as its driver
+	// would take no other. The default is 15 minutes.
+	CommandTimeout time.Duration
+	// Lifetime ends a session however busy it is. A client may ask for a shorter
+	// one. The default is no limit.
+	Lifetime time.Duration
+	// TeardownTimeout is how long a driver gets to close its session before it is
+	// stopped by force. The default is 10 seconds. It cannot be negative.
+	TeardownTimeout time.Duration
+	// HeartbeatPeriod is 2 seconds by default. It cannot be negative.
+	HeartbeatPeriod time.Duration
+
+	// MaxSockets limits each session's open WebSockets. The default is 10.
+	MaxSockets int
+	// DrainAfter, if positive, makes the node drain once it has taken that many
+	// sessions. One that fails to start counts.
+	DrainAfter int
+	// AllowUnsafeCapabilities lets clients do what amounts to running a program on
+	// the node: name a binary or a launcher, attach to a debugger address, or give
+	// Firefox a profile or an environment.
+	AllowUnsafeCapabilities bool
+
+	// Logger gets a line as each session starts and ends. The default is none.
+	Logger hclog.Logger
+	Hooks  []NodeHooks
+}
+
+// NodeHooks observe a node. Each is optional. It is called as a step begins, and
+// may return a function to be called with the step's result. Hooks run on the
+// step's goroutine, so they must be quick and safe for concurrent use.
+type NodeHooks struct {
+	// Start is the start of a browser.
+	Start func(protocol.Placement) (done func(protocol.Session, error))
+	// Command is a command, up to the head of its reply. It must not read the
+	// body. The status is 0 if there was no reply, and err includes the driver's.
+	Command func(*http.Request) (done func(status int, err error))
+}
+
+// LocalNode is a [Node] that runs its sessions from this process.
+type LocalNode struct {
+	host *host.Host
+	id   protocol.NodeID
+	url  string
+}
+
+// NewNode returns a node, with a new id, that will join the grid on bus.
+func NewNode(bus EventBus, cfg NodeConfig) (*LocalNode, error) {
+	if bus == nil {
+		return nil, errors.New("grid: a node needs an event bus")
+	}
+	checked, err := cfg.check()
+	if err != nil {
+		return nil, fmt.Errorf("grid: NodeConfig.%w", err)
+	}
+	checked.Bus = bus
+	return &LocalNode{host: host.New(checked), id: checked.ID, url: checked.URL}, nil
+}
+
+func (c NodeConfig) check() (host.Config, error) {
+	id := protocol.NewID[protocol.NodeID]()
+	out := host.Config{
+		ID: id, URL: cmp.Or(strings.TrimRight(c.ExternalURL, "/"), "local://"+string(id)),
+		DrainAfter: c.DrainAfter, AllowUnsafe: c.AllowUnsafeCapabilities,
+		Start: cmp.Or(c.StartTimeout, 3*time.Minute), Heartbeat: cmp.Or(c.HeartbeatPeriod, 2*time.Second),
+		Limits: session.Limits{
+			Idle: cmp.Or(c.IdleTimeout, 5*time.Minute), Command: cmp.Or(c.CommandTimeout, 15*time.Minute),
+			Lifetime: c.Lifetime, Teardown: cmp.Or(c.TeardownTimeout, 10*time.Second), Sockets: cmp.Or(c.MaxSockets, 10),
+		},
+		MaxIdle: c.MaxIdleTimeout, Log: named(c.Logger, "node").With("node", id),
+	}
+	if out.MaxIdle == 0 && out.Limits.Idle > 0 {
+		out.MaxIdle = max(time.Hour, out.Limits.Idle)
+	}
+	switch u, err := url.Parse(out.URL); {
+	case err != nil || u.Host == "" || u.User != nil:
+		return out, errors.New("ExternalURL must be a URL such as http://host:5555, with no credentials")
+	case len(c.Slots) == 0:
+		return out, errors.New("Slots is empty")
+	case min(c.MaxSessions, c.MaxSockets, c.DrainAfter) < 0:
+		return out, errors.New("MaxSessions, MaxSockets and DrainAfter cannot be negative")
+	case out.Limits.Teardown < 0 || out.Heartbeat < time.Millisecond:
+		return out, errors.New("TeardownTimeout cannot be negative, nor HeartbeatPeriod under a millisecond")
+	}
+	slots := 0
+	for i, slot := range c.Slots {
+		kind, err := slot.check()
+		if err != nil {
+			return out, fmt.Errorf("Slots[%d]: %w", i, err)
+		}
+		out.Kinds, slots = append(out.Kinds, kind), slots+kind.Count
+	}
+	out.MaxSessions = min(cmp.Or(c.MaxSessions, slots), slots)
+	for _, hooks := range c.Hooks {
+		out.StartHooks.Add(hooks.Start)
+		out.CommandHooks.Add(hooks.Command)
+	}
+	return out, nil
+}
+
+func (s SlotConfig) check() (host.Kind, error) {
+	if s.Factory == nil || s.Count < 0 {
+		return host.Kind{}, errors.New("it needs a Factory, and its Count cannot be negative")
+	}
+	stereotype, err := s.Stereotype.Normalize()
+	start := func(ctx context.Context, stereotype, requested protocol.Capabilities) (*endpoint.Driver, error) {
+		driver, err := s.Factory.Start(ctx, stereotype, requested)
+		return (*endpoint.Driver)(driver), err
+	}
+	return host.Kind{Stereotype: stereotype, Count: cmp.Or(s.Count, 1), Start: start}, err
+}
+
+// Start begins the node's heartbeats, the first at once. Call it once. It does not
+// need the bus to be up, and ctx bounds only the first attempt to reach it.
+func (n *LocalNode) Start(ctx context.Context) { n.host.Start(ctx) }
+
+// Shutdown drains the node. When ctx ends, it ends the sessions that remain, and
+// then returns ctx's error. Either way nothing of the node or its sessions is left
+// on return. It may be called more than once, and without Start.
+func (n *LocalNode) Shutdown(ctx context.Context) error {
+	if n.host.Shutdown(ctx) {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// Done is closed once the node has drained, for whatever reason. Its owner should
+// then call Shutdown.
+func (n *LocalNode) Done() <-chan struct{} { return n.host.Done() }
+
+// Registration returns nil if a distributor has taken the node into its grid.
+// Otherwise it says why not: for one, that the node's URL cannot be reached.
+func (n *LocalNode) Registration() error { return n.host.Registration() }
+
+// ID returns the node's id.
+func (n *LocalNode) ID() protocol.NodeID { return n.id }
+
+// URL returns the node's external URL.
+func (n *LocalNode) URL() string { return n.url }
+
+// NewSession implements [Node].
+func (n *LocalNode) NewSession(ctx context.Context, placement protocol.Placement) (protocol.Session, error) {
+	return n.host.NewSession(ctx, placement)
+}
+
+// StopSession implements [Node].
+func (n *LocalNode) StopSession(ctx context.Context, id protocol.SessionID, reason protocol.EndReason) error {
+	return n.host.StopSession(ctx, id, cmp.Or(reason, protocol.EndStopped))
+}
+
+// SetDraining implements [Node].
+func (n *LocalNode) SetDraining(_ context.Context, draining bool) error {
+	return n.host.SetDraining(draining)
+}
+
+// Status implements [Node].
+func (n *LocalNode) Status(context.Context) (protocol.NodeStatus, error) { return n.host.Status(), nil }
+
+// RoundTrip implements [Node].
+func (n *LocalNode) RoundTrip(req *http.Request) (*http.Response, error) {
+	return n.host.RoundTrip(req)
+}
 
 // SlotConfig describes a number of identical slots. Package driver makes them
 // for installed browsers and for relays.

@@ -13,7 +13,8 @@ type EventType string
 const (
 	// NodeHeartbeat says that the node lives, and how a distributor can reach it.
 	NodeHeartbeat EventType = "node-heartbeat"
-	// NodeChanged says that the node began or ceased to drain.
+	// NodeChanged says that the node began or ceased to drain. Message is its
+	// new [Availability].
 	NodeChanged EventType = "node-changed"
 	// NodeStopped says that the node has ended for good.
 	NodeStopped EventType = "node-stopped"

@@ -114,6 +114,8 @@ type NodeLoad struct {
 	NodeID      NodeID
 	ExternalURL string
 	OSInfo      OSInfo
+	// Stereotypes lists each distinct stereotype of the node's slots.
+	Stereotypes []Capabilities
 	// Sessions counts from each session's reservation.
 	Sessions    int
 	MaxSessions int

@@ -1,0 +1,302 @@
+package grid
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wdgrid/grid/internal/dispatch"
+	"github.com/wdgrid/grid/internal/fleet"
+	"github.com/wdgrid/grid/internal/match"
+	"github.com/wdgrid/grid/internal/parts"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// A Distributor keeps the model of the grid's nodes, and gives queued requests to
+// their free slots. It takes in a node when it hears its heartbeat on the bus, and
+// keeps the session map equal to the sessions that its nodes report. It needs no
+// storage: started empty, it learns it all again.
+type Distributor interface {
+	// NewSession starts a session now, past the queue. It does not wait for a slot:
+	// the error is a [protocol.ErrBusy] if none that matches is free, and a
+	// [protocol.ErrNoMatch] if none matches.
+	NewSession(ctx context.Context, request protocol.SessionRequest) (protocol.Session, error)
+
+	// Locate returns a running session. Otherwise the error is a
+	// [protocol.ErrInvalidSessionID] that says when and why it ended, if that is
+	// known. A distributor that may not yet have heard from all its nodes waits.
+	Locate(ctx context.Context, id protocol.SessionID) (protocol.Session, error)
+
+	// AddNode takes in a node, and its sessions, without waiting for its heartbeat.
+	// It replaces any other node at the same URL. Adding a node twice is no error.
+	AddNode(ctx context.Context, status protocol.NodeStatus) error
+
+	// SetDraining begins a node's drain or calls it off. The error for an id that is
+	// not in the grid is a [protocol.ErrUnknownNode].
+	SetDraining(ctx context.Context, id protocol.NodeID, draining bool) error
+
+	// RemoveNode forgets a node and its sessions. An unknown id is no error. A node
+	// that is still alive joins again with its next heartbeat.
+	RemoveNode(ctx context.Context, id protocol.NodeID) error
+
+	// Status returns the model. A session counts from its reservation.
+	Status(ctx context.Context) (protocol.GridStatus, error)
+}
+
+// A Matcher reports whether a slot with the stereotype can serve the requested
+// capabilities. It must depend on nothing else, because its verdicts are kept. It
+// sees the stereotype as a node's status shows it, with secrets redacted.
+type Matcher func(stereotype, requested protocol.Capabilities) bool
+
+// Match is the default [Matcher]. Every rule must hold:
+//
+//   - browserName, if requested, is the slot's, in any case; msedge is MicrosoftEdge.
+//   - browserVersion is empty, "stable" or "latest", or its dotted parts begin the
+//     slot's: 131 matches 131.0.6778.85, and 13 does not.
+//   - platformName is empty or "any", the slot's under any alias, or its family:
+//     windows matches Windows 11, and not the reverse. An unknown name is text.
+//   - se:downloadsEnabled, if true, is true for the slot.
+//   - A key that contains platformVersion has exactly the slot's value.
+//   - A request with an appium: key does not match a desktop browser. One that
+//     names an app is free of the first two rules.
+//   - Any other key that both sides have is equal, text in any case. Keys that
+//     contain "options", or begin goog:, moz:, ms:, safari: or se:, are left out.
+func Match(stereotype, requested protocol.Capabilities) bool {
+	return match.Default(stereotype, requested)
+}
+
+// MatchStrict is [Match], but keeps a tagged slot for requests that name all its
+// tags. A tag is a prefixed key that Match compares, other than Appium's: a slot
+// with "acme:video" does not go to a request that says nothing of it.
+func MatchStrict(stereotype, requested protocol.Capabilities) bool {
+	return match.Strict(stereotype, requested)
+}
+
+// Spread is the default score: the least loaded node gets the next session.
+func Spread(node protocol.NodeLoad) float64 {
+	return float64(node.Sessions) / float64(max(node.MaxSessions, 1))
+}
+
+// Pack is the score of Selenium's greedy selector: the most loaded node gets the
+// next session, and among equals the smallest, so that other nodes fall idle.
+func Pack(node protocol.NodeLoad) float64 {
+	const tieBreak = 1e-12
+	return tieBreak*float64(node.Slots) - Spread(node)
+}
+
+// DistributorConfig configures a [LocalDistributor]. The zero value is good.
+//
+// Match, Score, Filter and Next are the policies. They are called one at a time,
+// with the model locked: they need no locks of their own, but must be quick, and
+// must not call the distributor. A policy that panics fails the request that it
+// was looking at; a Score that panics puts its node last.
+type DistributorConfig struct {
+	// Match says which slots can serve a request. The default is [Match].
+	Match Matcher
+	// Score orders the nodes: the lowest gets the next session, and among equals
+	// the one whose last session began longest ago. It is asked when the node's load
+	// changes, so it must depend on the node alone. The default is [Spread].
+	Score func(node protocol.NodeLoad) float64
+	// Filter, if set, can keep a request off a node that has a matching slot free.
+	// The error is the reason given for the wait. The request is offered again when
+	// any node's load changes.
+	Filter func(request protocol.SessionRequest, node protocol.NodeLoad) error
+	// Next, if set, picks the request to place next, or "" to place none for now.
+	// It is given those that match a free slot, in the default order: by priority,
+	// then by arrival, with every other turn going to one that has waited 30 seconds.
+	// held counts an identity's sessions, starting ones included.
+	Next func(waiting iter.Seq[protocol.SessionRequest], held func(identity string) int) protocol.RequestID
+
+	// RejectUnsupported fails a request at once if no slot of the grid matches it.
+	// Otherwise it waits, as a node that does may yet join.
+	RejectUnsupported bool
+	// MaxAttempts limits how often a request is tried when nodes fail. The default is 5.
+	MaxAttempts int
+
+	// CheckInterval is the time between checks of a node that seems well. One that
+	// misses three heartbeats is checked at once. The default is a minute.
+	CheckInterval time.Duration
+	// NodeGrace is how long a node may stay down before it is removed and its
+	// sessions end. The default is a minute.
+	NodeGrace time.Duration
+	// RecoveryPeriod is how long after its start, or the bus's return, the
+	// distributor allows for nodes to be heard from before it calls a session
+	// unknown. It should exceed the nodes' heartbeat period. The default is 5
+	// seconds; a negative value is for a grid whose nodes all start with it.
+	RecoveryPeriod time.Duration
+
+	// Logger gets a line as nodes come, go and fail. The default is none.
+	Logger hclog.Logger
+	Hooks  []DistributorHooks
+}
+
+// DistributorHooks observe a distributor, in the manner of [NodeHooks].
+type DistributorHooks struct {
+	// Place is one attempt to start a session on a node. It may write to the
+	// request's TraceHeaders.
+	Place func(protocol.Placement) (done func(protocol.Session, error))
+	// SessionEnded is called once for each session that ends, even if the event
+	// was lost. Like a policy, it runs with the model locked.
+	SessionEnded func(session protocol.Session, reason protocol.EndReason, detail string)
+}
+
+// LocalDistributor is a [Distributor] in this process: a [NodeTracker] and a
+// [Dispatcher] that takes the best node for each request.
+type LocalDistributor struct {
+	*NodeTracker
+	*Dispatcher
+}
+
+// NewDistributor returns a distributor that uses the Bus, Sessions, Queue and Dial
+// of parts.
+func NewDistributor(parts Parts, cfg DistributorConfig) (*LocalDistributor, error) {
+	tracker, err := NewNodeTracker(parts, cfg)
+	if err != nil {
+		return nil, err
+	}
+	dispatcher, err := NewDispatcher(parts.Queue, tracker, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &LocalDistributor{tracker, dispatcher}, nil
+}
+
+// Start begins to follow the bus and the queue. Call it once. It needs neither to
+// be up, and ctx bounds only the first attempt to reach them.
+func (d *LocalDistributor) Start(ctx context.Context) {
+	d.NodeTracker.Start(ctx)
+	d.Dispatcher.Start(ctx)
+}
+
+// Close stops the distributor and waits for its goroutines. Sessions keep running,
+// and queued requests keep waiting. It may be called more than once.
+func (d *LocalDistributor) Close() error {
+	return errors.Join(d.Dispatcher.Close(), d.NodeTracker.Close())
+}
+
+// NodeTracker is the half of a distributor that follows nodes: their heartbeats,
+// health, slots and sessions, and the session map. It has every method of
+// [Distributor] but NewSession. A custom distributor embeds one.
+type NodeTracker struct {
+	fleet *fleet.Fleet
+	cfg   DistributorConfig
+}
+
+// NewNodeTracker returns a tracker that uses the Bus, Sessions and Dial of parts.
+func NewNodeTracker(parts Parts, cfg DistributorConfig) (*NodeTracker, error) {
+	if parts.Bus == nil || parts.Sessions == nil || parts.Dial == nil {
+		return nil, errors.New("grid: a distributor needs Parts.Bus, Parts.Sessions and Parts.Dial")
+	}
+	if cfg.MaxAttempts < 0 || cfg.CheckInterval < 0 || cfg.NodeGrace < 0 {
+		return nil, errors.New("grid: DistributorConfig.MaxAttempts, CheckInterval and NodeGrace cannot be negative")
+	}
+	if cfg.Score == nil {
+		cfg.Score = Spread
+	}
+	cfg.Logger = named(cfg.Logger, "distributor")
+	model := fleet.Config{
+		Bus: parts.Bus, Sessions: parts.Sessions, Dial: parts.Dial.internal, Score: cfg.Score, Log: cfg.Logger,
+		CheckInterval: cmp.Or(cfg.CheckInterval, time.Minute), Grace: cmp.Or(cfg.NodeGrace, time.Minute),
+		Recovery: cmp.Or(cfg.RecoveryPeriod, 5*time.Second),
+	}
+	for _, hooks := range cfg.Hooks {
+		if hooks.SessionEnded != nil {
+			model.SessionEnded = append(model.SessionEnded, hooks.SessionEnded)
+		}
+	}
+	return &NodeTracker{fleet: fleet.New(model), cfg: cfg}, nil
+}
+
+// Start begins to follow the bus, as in [LocalDistributor.Start].
+func (t *NodeTracker) Start(ctx context.Context) { t.fleet.Start(ctx) }
+
+// Close stops the tracker and waits for its goroutines.
+func (t *NodeTracker) Close() error {
+	t.fleet.Stop()
+	return nil
+}
+
+// Locate implements [Distributor].
+func (t *NodeTracker) Locate(ctx context.Context, id protocol.SessionID) (protocol.Session, error) {
+	return t.fleet.Locate(ctx, id)
+}
+
+// AddNode implements [Distributor].
+func (t *NodeTracker) AddNode(_ context.Context, status protocol.NodeStatus) error {
+	return t.fleet.AddNode(status)
+}
+
+// SetDraining implements [Distributor].
+func (t *NodeTracker) SetDraining(ctx context.Context, id protocol.NodeID, draining bool) error {
+	return t.fleet.SetDraining(ctx, id, draining)
+}
+
+// RemoveNode implements [Distributor].
+func (t *NodeTracker) RemoveNode(_ context.Context, id protocol.NodeID) error {
+	t.fleet.RemoveNode(id)
+	return nil
+}
+
+// Status implements [Distributor].
+func (t *NodeTracker) Status(context.Context) (protocol.GridStatus, error) {
+	return t.fleet.Status(), nil
+}
+
+// A Chooser picks the node for a request. It is given the nodes that have a
+// matching slot free and pass the Filter, at least one, best Score first. An error
+// leaves the request waiting, with that reason. It is a policy, and runs by the
+// rules in [DistributorConfig].
+type Chooser func(request protocol.SessionRequest, nodes iter.Seq[protocol.NodeLoad]) (protocol.NodeID, error)
+
+// Dispatcher is the half of a distributor that serves requests. It watches the
+// queue, reserves slots, starts sessions, retries on another node, stops a session
+// whose client has left, and explains each wait. A custom distributor embeds one.
+type Dispatcher struct{ loop *dispatch.Dispatcher }
+
+// NewDispatcher returns a dispatcher from queue to the tracker's nodes, under the
+// tracker's config. A tracker serves one dispatcher. A nil choose takes the first node.
+func NewDispatcher(queue Queue, tracker *NodeTracker, choose Chooser) (*Dispatcher, error) {
+	if queue == nil || tracker == nil {
+		return nil, errors.New("grid: a distributor needs a queue and a node tracker")
+	}
+	cfg := tracker.cfg
+	loop := dispatch.Config{
+		Fleet: tracker.fleet, Queue: queue, Match: cfg.Match, Filter: cfg.Filter, Choose: choose, Next: cfg.Next,
+		Claim:             func(ctx context.Context, id protocol.RequestID) (parts.Claim, error) { return queue.Claim(ctx, id) },
+		RejectUnsupported: cfg.RejectUnsupported, MaxAttempts: cmp.Or(cfg.MaxAttempts, 5), Log: cfg.Logger,
+	}
+	if loop.Match == nil {
+		loop.Match = Match
+	}
+	for _, hooks := range cfg.Hooks {
+		loop.Hooks.Add(hooks.Place)
+	}
+	return &Dispatcher{dispatch.New(loop)}, nil
+}
+
+// Start begins to follow the queue, as in [LocalDistributor.Start].
+func (d *Dispatcher) Start(ctx context.Context) { d.loop.Start(ctx) }
+
+// Close stops the dispatcher, before its tracker, and waits for its goroutines.
+// Requests whose browsers were starting go back to the queue.
+func (d *Dispatcher) Close() error {
+	d.loop.Stop()
+	return nil
+}
+
+// NewSession implements [Distributor].
+func (d *Dispatcher) NewSession(ctx context.Context, request protocol.SessionRequest) (protocol.Session, error) {
+	return d.loop.NewSession(ctx, request)
+}
+
+// Demand reports how many waiting requests a new slot of each stereotype could
+// serve, by the distributor's own matcher. The stereotypes need not be in the grid,
+// so a program can start nodes from zero. Each request counts once, for the first
+// stereotype that matches its most preferred alternative.
+func (d *Dispatcher) Demand(stereotypes ...protocol.Capabilities) []int {
+	return d.loop.Demand(stereotypes)
+}

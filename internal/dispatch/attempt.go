@@ -1,0 +1,219 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/wdgrid/grid/internal/fleet"
+	"github.com/wdgrid/grid/internal/lifecycle"
+	"github.com/wdgrid/grid/internal/parts"
+	"github.com/wdgrid/grid/protocol"
+)
+
+const (
+	callTimeout = 10 * time.Second
+	// How long a request rests after the queue could not be reached about it.
+	claimRetry = 250 * time.Millisecond
+)
+
+func withTimeout(ctx context.Context, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return call(ctx)
+}
+
+// attempt claims a request that has a slot on hold, and sees it through.
+func (d *Dispatcher) attempt(ctx context.Context, w *waiter, request protocol.SessionRequest, hold *fleet.Hold, caps protocol.Capabilities) {
+	// The claim outlasts a shutdown, to be settled in order.
+	claimCtx, lapse := context.WithCancel(context.WithoutCancel(ctx))
+	defer lapse()
+	slow := time.AfterFunc(callTimeout, lapse)
+	claim, err := d.cfg.Claim(claimCtx, request.ID)
+	slow.Stop()
+	again := false
+	if err == nil {
+		d.see(ctx, claim, request, hold, caps)
+	} else {
+		d.fleet.Cancel(hold)
+		again = !errors.Is(err, protocol.ErrRequestGone) && lifecycle.Sleep(ctx, claimRetry)
+	}
+	d.locked(func() {
+		if w.starting, w.waiting = false, w.waiting || again; w.waiting {
+			d.enter(w)
+		} else {
+			d.leave(w)
+		}
+	})
+}
+
+// see starts the session and settles the claim. If the queue does not hear how,
+// the claim lapses, and the request regains its place.
+func (d *Dispatcher) see(ctx context.Context, claim parts.Claim, request protocol.SessionRequest, hold *fleet.Hold, caps protocol.Capabilities) {
+	session, err := d.start(ctx, request, hold, caps)
+	node := hold.Offer.Node
+	settle := func(ctx context.Context) error { return claim.Complete(ctx, session) }
+	if err != nil {
+		failedOn, again := d.afterFailure(&request, node.ID, err)
+		settle = func(ctx context.Context) error {
+			if again {
+				return claim.Release(ctx, failedOn)
+			}
+			return claim.Fail(ctx, finalFailure(request, err))
+		}
+	}
+	if undelivered := withTimeout(context.WithoutCancel(ctx), settle); undelivered != nil && err == nil {
+		d.stop(ctx, node, session.ID)
+	}
+}
+
+func (d *Dispatcher) stop(ctx context.Context, node *fleet.Node, id protocol.SessionID) {
+	err := withTimeout(context.WithoutCancel(ctx), func(ctx context.Context) error {
+		return node.Client.StopSession(ctx, id, protocol.EndClientLeft)
+	})
+	if err != nil && !errors.Is(err, protocol.ErrInvalidSessionID) {
+		d.cfg.Log.Warn("cannot stop a session whose client left, so it is left to its idle limit", "session", id, "node", node.ID, "error", err)
+	}
+}
+
+// start asks the node for the session, and settles the hold.
+func (d *Dispatcher) start(ctx context.Context, request protocol.SessionRequest, hold *fleet.Hold, caps protocol.Capabilities) (protocol.Session, error) {
+	node := hold.Offer.Node
+	call, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(hold.Up, cancel)()
+
+	request.Capabilities = nil // The chosen one is enough, and they can be large.
+	if len(d.cfg.Hooks) > 0 {
+		request.TraceHeaders = cloneForWriting(request.TraceHeaders)
+	}
+	placement := protocol.Placement{Request: request, Slot: hold.Slot, Capabilities: caps}
+	done := d.cfg.Hooks.Begin(placement)
+	session, err := node.Client.NewSession(call, placement)
+	if err != nil {
+		if ctx.Err() != nil {
+			err = fmt.Errorf("the start was called off: %w", context.Canceled)
+		} else if call.Err() != nil {
+			err = protocol.ErrUnavailable.Errorf("node %s went down while it was starting the browser", node.URL)
+		}
+		d.fleet.Failed(hold, err)
+		d.cfg.Log.Debug("placement failed", "request", request.ID, "node", node.ID, "error", err)
+		done(protocol.Session{}, err)
+		return session, err
+	}
+	session.URI, session.NodeID = node.URL, node.ID
+	d.fleet.Started(ctx, hold, session)
+	if len(d.cfg.Hooks) > 0 {
+		done(session.Redacted(), nil)
+	}
+	return session, nil
+}
+
+func cloneForWriting(headers map[string]string) map[string]string {
+	clone := make(map[string]string, len(headers))
+	maps.Copy(clone, headers)
+	return clone
+}
+
+// afterFailure decides whether the request is tried again, and whether the attempt
+// counts. If it does, the node is added to the request's FailedOn.
+func (d *Dispatcher) afterFailure(request *protocol.SessionRequest, node protocol.NodeID, err error) (failedOn protocol.NodeID, again bool) {
+	if errors.Is(err, protocol.ErrBusy) || errors.Is(err, context.Canceled) {
+		return "", true
+	}
+	request.FailedOn = append(slices.Clip(request.FailedOn), node)
+	switch {
+	case len(request.FailedOn) >= d.cfg.MaxAttempts:
+	case errors.Is(err, protocol.ErrUnavailable):
+		again = true // The node, or one in its place, may come back.
+	case errors.Is(err, protocol.ErrStartFailed):
+		// The same node would only fail again, and hide the reason meanwhile.
+		d.locked(func() {
+			w, err := d.outsider(*request)
+			again = err == nil && hasSound(w)
+		})
+	}
+	return node, again
+}
+
+func finalFailure(request protocol.SessionRequest, err error) error {
+	failure := protocol.AsError(err)
+	if failure.Code != protocol.ErrInvalidArgument {
+		failure.Code = protocol.ErrSessionNotCreated
+	}
+	if failure.Cause == protocol.ErrUnavailable {
+		// Not to be taken for the queue being unavailable, which is worth a retry.
+		failure.Cause = protocol.ErrStartFailed
+	}
+	if attempts := len(request.FailedOn); attempts > 1 {
+		failure.Message = fmt.Sprintf("after %d attempts: %s", attempts, failure.Message)
+	}
+	return failure
+}
+
+// outsider matches a request without giving it a place in any line.
+func (d *Dispatcher) outsider(request protocol.SessionRequest) (*waiter, error) {
+	w := &waiter{request: request}
+	return w, d.recovered(func() {
+		for _, l := range d.lines {
+			d.matchLine(w, l)
+		}
+	})
+}
+
+// NewSession places a request now, past the queue, or fails.
+func (d *Dispatcher) NewSession(ctx context.Context, request protocol.SessionRequest) (protocol.Session, error) {
+	if request.ID == "" {
+		request.ID = protocol.NewID[protocol.RequestID]()
+	}
+	var lastFailure error
+	for ctx.Err() == nil {
+		hold, caps, err := d.reserveNow(request)
+		if err != nil {
+			return protocol.Session{}, cmp.Or(lastFailure, err)
+		}
+		session, err := d.start(ctx, request, hold, caps)
+		if err == nil && ctx.Err() != nil {
+			d.stop(ctx, hold.Offer.Node, session.ID)
+			break
+		}
+		if err == nil {
+			return session, nil
+		}
+		failedOn, again := d.afterFailure(&request, hold.Offer.Node.ID, err)
+		if failedOn != "" {
+			lastFailure = finalFailure(request, err)
+		}
+		if !again {
+			return protocol.Session{}, lastFailure
+		}
+	}
+	return protocol.Session{}, context.Cause(ctx)
+}
+
+func (d *Dispatcher) reserveNow(request protocol.SessionRequest) (hold *fleet.Hold, caps protocol.Capabilities, err error) {
+	d.locked(func() {
+		var w *waiter
+		if w, err = d.outsider(request); err != nil {
+			return
+		}
+		panicked := d.recovered(func() {
+			switch found, why := d.choose(w); {
+			case why == nil:
+				hold, caps = d.fleet.Reserve(found.offer, &request, found.caps), found.caps
+			case len(w.places) == 0:
+				err = protocol.ErrNoMatch.Errorf("%s", d.whyNoSlot(w))
+			case errors.Is(why, errAllBusy):
+				err = protocol.ErrBusy.Errorf("%s", d.whyNoSlot(w))
+			default:
+				err = protocol.ErrBusy.Errorf("%v", why)
+			}
+		})
+		err = cmp.Or(panicked, err)
+	})
+	return hold, caps, err
+}

@@ -1,0 +1,74 @@
+package endpoint
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"syscall"
+
+	"github.com/wdgrid/grid/internal/forward"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// RoundTrip sends one command, whose URL is a path that starts with /session/.
+// It reads a reply only where that can show that the session is over.
+func (e *Endpoint) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := e.send(req)
+	if err != nil {
+		if isRefused(err) {
+			e.Gone(protocol.EndDriverExited, "it refuses connections")
+		}
+		return nil, err
+	}
+	switch {
+	case resp.StatusCode >= http.StatusBadRequest:
+		return e.failure(resp)
+	case req.Method == http.MethodDelete && isCloseWindow(req):
+		return e.windowClosed(resp)
+	}
+	return resp, nil
+}
+
+func isRefused(err error) bool {
+	const windowsRefused = syscall.Errno(10061)
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused)
+}
+
+func isCloseWindow(req *http.Request) bool {
+	_, rest, _ := protocol.SplitSessionPath(req.URL.Path)
+	return rest == "/window"
+}
+
+func (e *Endpoint) failure(resp *http.Response) (*http.Response, error) {
+	isJSON := strings.Contains(resp.Header.Get("Content-Type"), "json")
+	if isJSON && resp.StatusCode != http.StatusNotFound {
+		return resp, nil
+	}
+	body, err := forward.Peek(resp)
+	if err != nil {
+		return nil, err
+	}
+	failure := protocol.AsError(protocol.ParseError(resp.StatusCode, body))
+	if failure.Code == protocol.ErrInvalidSessionID {
+		detail, _, _ := strings.Cut(failure.Message, "\n")
+		e.Gone(protocol.EndBrowserClosed, detail[:min(len(detail), 200)])
+	}
+	if isJSON || e.Session.Dialect != protocol.W3C {
+		return resp, nil
+	}
+	_ = resp.Body.Close()
+	return forward.JSON(failure.HTTPStatus(), protocol.Envelope[*protocol.Error]{Value: failure})
+}
+
+func (e *Endpoint) windowClosed(resp *http.Response) (*http.Response, error) {
+	body, err := forward.Peek(resp)
+	if err != nil {
+		return nil, err
+	}
+	var left protocol.Envelope[[]string]
+	if json.Unmarshal(body, &left) == nil && left.Value != nil && len(left.Value) == 0 {
+		e.Gone(protocol.EndBrowserClosed, "its last window was closed")
+	}
+	return resp, nil
+}

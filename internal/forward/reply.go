@@ -1,0 +1,81 @@
+package forward
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+// Reply streams resp to w and closes its body. If the body breaks off it aborts
+// the handler, as a client must not take part of a reply for the whole.
+func Reply(w http.ResponseWriter, resp *http.Response) {
+	defer func() { _ = resp.Body.Close() }()
+	header := w.Header()
+	for name, values := range resp.Header {
+		switch name {
+		case "Content-Type", "Content-Length", "Content-Disposition", "Content-Encoding", "Cache-Control", "Last-Modified":
+			header[name] = values
+		}
+	}
+	if header["Content-Length"] == nil && resp.ContentLength > 0 {
+		header.Set("Content-Length", strconv.FormatInt(resp.ContentLength, 10))
+	}
+	w.WriteHeader(resp.StatusCode)
+	if _, err := io.Copy(w, resp.Body); err != nil && resp.ContentLength < 0 {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// JSON returns a response that the grid makes in a driver's place.
+func JSON[T any](status int, body T) (*http.Response, error) {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	return &http.Response{
+		StatusCode:    status,
+		Header:        http.Header{"Content-Type": {protocol.ContentType}},
+		ContentLength: int64(len(data)),
+		Body:          io.NopCloser(bytes.NewReader(data)),
+	}, nil
+}
+
+// Peek returns the start of resp's body, enough for any error, and leaves the
+// whole body to be read.
+func Peek(resp *http.Response) ([]byte, error) {
+	const limit = 256 << 10
+	start, err := io.ReadAll(io.LimitReader(resp.Body, limit))
+	if err != nil {
+		_ = resp.Body.Close()
+		return nil, err
+	}
+	rest := io.Reader(bytes.NewReader(start))
+	if len(start) == limit {
+		rest = io.MultiReader(rest, resp.Body)
+	}
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{rest, resp.Body}
+	return start, nil
+}
+
+// Outcome returns how a command went: the reply's status, if there is a reply,
+// and err or else the error in the reply. It leaves resp's body to be read.
+func Outcome(resp *http.Response, err error) (int, error) {
+	if err != nil {
+		return 0, err
+	}
+	if resp.StatusCode < http.StatusBadRequest {
+		return resp.StatusCode, nil
+	}
+	start, err := Peek(resp)
+	if err != nil {
+		return resp.StatusCode, err
+	}
+	return resp.StatusCode, protocol.ParseError(resp.StatusCode, start)
+}

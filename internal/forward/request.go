@@ -1,0 +1,87 @@
+package forward
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"strings"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+// Header returns the headers of a command that may go on to the next hop. It
+// works from a list of those that may, so credentials, cookies, Origin, Expect
+// and an h2c upgrade never do.
+func Header(in http.Header) http.Header {
+	out := http.Header{"Content-Type": {protocol.ContentType}}
+	upgrade := IsWebSocket(in)
+	for name, values := range in {
+		switch name {
+		case "User-Agent", "Traceparent", "Tracestate":
+			out[name] = values
+		case "Sec-Websocket-Key", "Sec-Websocket-Version", "Sec-Websocket-Protocol", "Sec-Websocket-Extensions":
+			if upgrade {
+				out[name] = values
+			}
+		}
+	}
+	if upgrade {
+		out["Connection"], out["Upgrade"] = []string{"Upgrade"}, []string{"websocket"}
+	}
+	return out
+}
+
+// IsWebSocket reports whether h asks for an upgrade to a WebSocket.
+func IsWebSocket(h http.Header) bool {
+	upgrade := h["Upgrade"]
+	return len(upgrade) == 1 && strings.EqualFold(upgrade[0], "websocket")
+}
+
+// writeRequest does what [http.Request.Write] does for the requests of a grid, in
+// one system call for a small one. The writer keeps its first error for Flush.
+func writeRequest(w *bufio.Writer, req *http.Request) error {
+	target := req.URL.RequestURI()
+	if strings.ContainsAny(target, " \r\n") {
+		return fmt.Errorf("invalid request target %q", target)
+	}
+	head := w.AvailableBuffer()
+	for _, part := range [...]string{cmp.Or(req.Method, http.MethodGet), " ", target, " HTTP/1.1\r\nHost: ", req.URL.Host, "\r\n"} {
+		head = append(head, part...)
+	}
+	for name, values := range req.Header {
+		for _, value := range values {
+			if strings.ContainsRune(value, '\n') || strings.ContainsRune(value, '\r') {
+				return fmt.Errorf("invalid value for header %s", name)
+			}
+			head = append(append(append(append(head, name...), ": "...), value...), "\r\n"...)
+		}
+	}
+	empty := req.Body == nil || req.Body == http.NoBody
+	chunked := !empty && req.ContentLength <= 0
+	switch {
+	case chunked:
+		head = append(head, "Transfer-Encoding: chunked\r\n"...)
+	case !empty || req.Method == http.MethodPost:
+		head = append(strconv.AppendInt(append(head, "Content-Length: "...), req.ContentLength, 10), "\r\n"...)
+	}
+	_, _ = w.Write(append(head, "\r\n"...))
+
+	switch {
+	case chunked:
+		chunks := httputil.NewChunkedWriter(w)
+		if _, err := io.Copy(chunks, req.Body); err != nil {
+			return err
+		}
+		_ = chunks.Close()
+		_, _ = w.WriteString("\r\n")
+	case !empty:
+		if _, err := io.CopyN(w, req.Body, req.ContentLength); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}

@@ -1,0 +1,102 @@
+package front
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/wdgrid/grid/internal/forward"
+	"github.com/wdgrid/grid/internal/tunnel"
+	"github.com/wdgrid/grid/protocol"
+)
+
+func (f *Front) serveCommand(w http.ResponseWriter, r *http.Request, id protocol.SessionID, route string) {
+	ctx := r.Context()
+	to, err := f.routeTo(ctx, id)
+	if err != nil {
+		protocol.WriteError(w, err)
+		return
+	}
+	to.active.Add(1)
+	defer to.active.Add(-1)
+	if !to.inProcess {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(to.lost, func() { cancel(context.Cause(to.lost)) })()
+	}
+	resp, err := f.send(to, command(ctx, r, route))
+	switch {
+	case err != nil:
+		protocol.WriteError(w, f.explain(ctx, to, err))
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		f.serveSocket(w, resp, to)
+	default:
+		forward.Reply(w, resp)
+	}
+}
+
+// command returns the request for the node: the client's method, path and body.
+func command(ctx context.Context, r *http.Request, route string) *http.Request {
+	target := &url.URL{Path: route}
+	if strings.Contains(route, "%") {
+		target.RawPath = route
+		target.Path, _ = url.PathUnescape(route) // The server has unescaped it once already.
+	}
+	out := http.Request{Method: r.Method, URL: target, Header: forward.Header(r.Header), Body: r.Body, ContentLength: r.ContentLength}
+	return out.WithContext(ctx)
+}
+
+func (f *Front) send(to *route, req *http.Request) (*http.Response, error) {
+	if len(f.cfg.CommandHooks) == 0 {
+		return to.node.RoundTrip(req)
+	}
+	done := f.cfg.CommandHooks.Begin(req)
+	resp, err := to.node.RoundTrip(req)
+	done(forward.Outcome(resp, err))
+	return resp, err
+}
+
+// explain acts on a command's failure, and returns the error for its client.
+func (f *Front) explain(ctx context.Context, to *route, err error) error {
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	failure := protocol.AsError(err)
+	switch {
+	case errors.Is(err, protocol.ErrInvalidSessionID):
+		f.forget(to)
+		quick, cancel := context.WithTimeout(ctx, mapTimeout)
+		defer cancel()
+		// The distributor removes it too, in its own time.
+		_ = f.cfg.Sessions.Remove(quick, to.id)
+	case errors.Is(err, protocol.ErrUnavailable):
+		f.forget(to)
+		f.outbox.Send(protocol.Event{Type: protocol.NodeUnreachable, NodeID: to.nodeID, NodeURL: to.nodeURL, Message: failure.Message})
+		failure.Message = "the session's node gave no reply, and the command was not sent again: " + failure.Message
+	}
+	failure.Dialect = to.dialect
+	return failure
+}
+
+func (f *Front) serveSocket(w http.ResponseWriter, resp *http.Response, to *route) {
+	release, ok := f.tasks.Hold()
+	if !ok {
+		_ = resp.Body.Close()
+		protocol.WriteError(w, errShuttingDown())
+		return
+	}
+	defer release()
+	ctx, cancel := context.WithCancel(f.tasks.Context())
+	defer cancel()
+	defer context.AfterFunc(to.ended, cancel)()
+	tunnel.Serve(ctx, w, resp, f.cfg.Ping)
+}
+
+func errShuttingDown() error {
+	err := protocol.ErrUnavailable.Errorf("the grid is shutting down")
+	err.Code = protocol.ErrSessionNotCreated
+	return err
+}

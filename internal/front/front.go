@@ -1,0 +1,204 @@
+// Package front is the machinery of a router: WebDriver's routes, the way from a
+// session's id to its node, and the URLs that a client is given.
+package front
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wdgrid/grid/internal/buildinfo"
+	"github.com/wdgrid/grid/internal/forward"
+	"github.com/wdgrid/grid/internal/guard"
+	"github.com/wdgrid/grid/internal/lifecycle"
+	"github.com/wdgrid/grid/internal/outbox"
+	"github.com/wdgrid/grid/internal/parts"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// Distributor is the part of a grid.Distributor that a router uses.
+type Distributor interface {
+	Locate(context.Context, protocol.SessionID) (protocol.Session, error)
+	Status(context.Context) (protocol.GridStatus, error)
+}
+
+// Config is a grid.RouterConfig that has been checked and given its defaults.
+type Config struct {
+	Bus         parts.EventBus
+	Sessions    parts.SessionMap
+	Submit      func(context.Context, protocol.SessionRequest) (protocol.Session, error)
+	Distributor Distributor
+	Dial        parts.Dialer
+	// InProcess reports whether a node cannot be lost, as it is no further away
+	// than a function call.
+	InProcess func(parts.Node) bool
+
+	Guard          guard.Rules
+	ExternalURL    *url.URL
+	TrustForwarded bool
+	MaxPriority    int
+	Ping           time.Duration
+
+	Log          hclog.Logger
+	RequestHooks parts.Hooks[protocol.SessionRequest, protocol.Session]
+	CommandHooks parts.Hooks[*http.Request, int]
+}
+
+// Front is a router.
+type Front struct {
+	cfg    Config
+	outbox *outbox.Outbox
+	// admitting holds the new-session requests, which a shutdown ends first.
+	admitting, tasks *lifecycle.Group
+
+	mu     sync.RWMutex
+	routes map[protocol.SessionID]*route
+}
+
+// New returns a router that has not started.
+func New(cfg Config) *Front {
+	return &Front{
+		cfg: cfg, outbox: outbox.New(cfg.Bus, func(error) {}), routes: map[protocol.SessionID]*route{},
+		admitting: lifecycle.NewGroup(), tasks: lifecycle.NewGroup(),
+	}
+}
+
+// Start begins to listen for the ends of sessions.
+func (f *Front) Start(ctx context.Context) {
+	f.tasks.Go(f.outbox.Run)
+	f.tasks.Go(f.sweepRoutes)
+	lifecycle.Stream[protocol.Event]{
+		Open: func(ctx context.Context) (<-chan protocol.Event, error) {
+			return f.cfg.Bus.Subscribe(ctx, protocol.EventFilter{Types: []protocol.EventType{protocol.SessionEnded}})
+		},
+		Failed: func(err error) { f.cfg.Log.Warn("cannot reach the event bus, and still trying", "error", err) },
+		Item:   f.hear,
+	}.Follow(ctx, f.tasks)
+}
+
+// Drain refuses new sessions, those that are queued too.
+func (f *Front) Drain() { f.admitting.Stop() }
+
+// Stop drains, and closes every WebSocket.
+func (f *Front) Stop() {
+	f.Drain()
+	f.tasks.Stop()
+}
+
+func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	route := tidy(r.URL.EscapedPath())
+	if route == "/readyz" {
+		f.serveReady(w)
+		return
+	}
+	rules := &f.cfg.Guard
+	if !rules.AdmitSource(w, r) {
+		return
+	}
+	id, _, isCommand := protocol.SplitSessionPath(route)
+	identity, err := rules.Identify(r)
+	switch {
+	case err != nil && (!isCommand || !f.hasSocketToken(r, id)):
+		rules.Refuse(w, err)
+	case isCommand:
+		f.serveCommand(w, r, id, route)
+	case route == "/session":
+		if allow(w, r, http.MethodPost) {
+			f.serveNewSession(w, r, identity)
+		}
+	case route == "/status" || route == "/sessions":
+		if allow(w, r, http.MethodGet) {
+			f.serveStatus(w, r, route == "/sessions", identity)
+		}
+	default:
+		protocol.WriteError(w, protocol.ErrUnknownCommand.Errorf("this grid has nothing at %s %.200s", r.Method, r.URL.EscapedPath()))
+	}
+}
+
+// tidy drops the /wd/hub prefix, and the stray slashes that clients make by
+// joining URLs. A redirect would turn their POST into a GET.
+func tidy(route string) string {
+	for strings.Contains(route, "//") {
+		route = strings.ReplaceAll(route, "//", "/")
+	}
+	if !strings.HasPrefix(route, "/") {
+		route = "/" + route
+	}
+	if strings.HasPrefix(route, "/wd/hub/") {
+		route = strings.TrimPrefix(route, "/wd/hub")
+	}
+	return strings.TrimSuffix(route, "/")
+}
+
+func allow(w http.ResponseWriter, r *http.Request, method string) bool {
+	if r.Method == method || (r.Method == http.MethodHead && method == http.MethodGet) {
+		return true
+	}
+	w.Header().Set("Allow", method)
+	protocol.WriteError(w, protocol.ErrUnknownMethod.Errorf("%s takes %s, not %s", path.Clean(r.URL.Path), method, r.Method))
+	return false
+}
+
+func (f *Front) hasSocketToken(r *http.Request, id protocol.SessionID) bool {
+	token := r.URL.Query().Get("token")
+	if token == "" || !forward.IsWebSocket(r.Header) {
+		return false
+	}
+	to, err := f.routeTo(r.Context(), id)
+	return err == nil && guard.Equal(guard.HashToken(token), to.tokenHash)
+}
+
+func (f *Front) serveReady(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	answer := "Router is true"
+	if f.admitting.Context().Err() != nil {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		answer = "Router is false"
+	}
+	_, _ = io.WriteString(w, answer)
+}
+
+func (f *Front) serveStatus(w http.ResponseWriter, r *http.Request, listSessions bool, identity string) {
+	ctx, cancel := context.WithTimeout(r.Context(), outageLimit)
+	defer cancel()
+	status, err := f.cfg.Distributor.Status(ctx)
+	if listSessions {
+		writeSessions(w, status, err, identity)
+		return
+	}
+	// JSON Wire clients read build and os.
+	reply := struct {
+		protocol.SeleniumStatus
+		Build map[string]string `json:"build"`
+		OS    protocol.OSInfo   `json:"os"`
+	}{status.Selenium(), map[string]string{"version": buildinfo.Version()}, buildinfo.OS()}
+	if err != nil {
+		// Health checks expect a 200 whatever the state.
+		reply.Message += " " + protocol.AsError(err).Message
+	}
+	_ = protocol.WriteValue(w, reply)
+}
+
+// writeSessions lists the caller's own, as old suites quit all that they find there.
+func writeSessions(w http.ResponseWriter, status protocol.GridStatus, err error, identity string) {
+	if err != nil {
+		protocol.WriteError(w, err)
+		return
+	}
+	var sessions []protocol.Session
+	for _, node := range status.Nodes {
+		for _, slot := range node.Slots {
+			if s := slot.Session; s != nil && s.ID != "" && s.Identity == identity {
+				sessions = append(sessions, *s)
+			}
+		}
+	}
+	_ = protocol.WriteSessions(w, sessions)
+}

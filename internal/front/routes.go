@@ -1,0 +1,157 @@
+package front
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/wdgrid/grid/internal/history"
+	"github.com/wdgrid/grid/internal/lifecycle"
+	"github.com/wdgrid/grid/internal/parts"
+	"github.com/wdgrid/grid/protocol"
+)
+
+const (
+	// How long a client is kept waiting for a component that is restarting.
+	outageLimit = 15 * time.Second
+	// The distributor knows what the session map does, so the map gets less.
+	mapTimeout = time.Second
+	sweepEvery = 30 * time.Second
+)
+
+// route is a router's memory of where a session runs, which spares it a lookup on
+// each command. The node corrects a route that is out of date.
+type route struct {
+	id        protocol.SessionID
+	node      parts.Node
+	nodeID    protocol.NodeID
+	nodeURL   string
+	dialect   protocol.Dialect
+	tokenHash string
+	inProcess bool
+
+	used   atomic.Bool  // since the last sweep
+	active atomic.Int32 // commands and sockets under way
+	// lost ends when the node is given up on, and ended when the session ends for
+	// any reason. Only the first may cut a command short: one could be the DELETE.
+	lost, ended context.Context
+	lose        context.CancelCauseFunc
+	end         context.CancelFunc
+}
+
+func (f *Front) routeTo(ctx context.Context, id protocol.SessionID) (*route, error) {
+	f.mu.RLock()
+	to := f.routes[id]
+	f.mu.RUnlock()
+	if to != nil {
+		to.used.Store(true)
+		return to, nil
+	}
+	session, err := f.find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return f.remember(session)
+}
+
+func (f *Front) find(ctx context.Context, id protocol.SessionID) (protocol.Session, error) {
+	quick, cancel := context.WithTimeout(ctx, mapTimeout)
+	defer cancel()
+	if session, err := f.cfg.Sessions.Get(quick, id); err == nil {
+		return session, nil
+	}
+	return outlast(ctx, func() (protocol.Session, error) { return f.cfg.Distributor.Locate(ctx, id) })
+}
+
+// outlast repeats call while the component that it reaches is unavailable, up to
+// outageLimit after the last attempt that got through.
+func outlast(ctx context.Context, call func() (protocol.Session, error)) (protocol.Session, error) {
+	var (
+		backoff lifecycle.Backoff
+		giveUp  time.Time
+	)
+	for {
+		began := time.Now()
+		session, err := call()
+		if giveUp.IsZero() || time.Since(began) > outageLimit {
+			giveUp = time.Now().Add(outageLimit)
+		}
+		if !errors.Is(err, protocol.ErrUnavailable) || time.Now().After(giveUp) || !backoff.Wait(ctx) {
+			return session, err
+		}
+	}
+}
+
+func (f *Front) remember(s protocol.Session) (*route, error) {
+	node, err := f.cfg.Dial(s.URI)
+	if err != nil {
+		return nil, err
+	}
+	to := &route{
+		id: s.ID, node: node, nodeID: s.NodeID, nodeURL: s.URI, dialect: s.Dialect, tokenHash: s.SocketTokenHash,
+		inProcess: f.cfg.InProcess(node),
+	}
+	to.lost, to.lose = context.WithCancelCause(context.Background())
+	to.ended, to.end = context.WithCancel(to.lost)
+	to.used.Store(true)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if known := f.routes[s.ID]; known != nil && known.nodeID == s.NodeID && known.tokenHash == s.SocketTokenHash {
+		return known, nil
+	}
+	f.routes[s.ID] = to
+	return to, nil
+}
+
+func (f *Front) forget(to *route) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.routes[to.id] == to {
+		delete(f.routes, to.id)
+	}
+}
+
+func (f *Front) hear(e protocol.Event) {
+	if e.Session == nil {
+		return
+	}
+	f.mu.RLock()
+	to := f.routes[e.Session.ID]
+	f.mu.RUnlock()
+	if to == nil {
+		return
+	}
+	f.forget(to)
+	if history.WithNode(e.Reason) {
+		to.lose(history.End(*e.Session, e.Reason, e.Message).Err())
+	}
+	to.end()
+}
+
+// sweepRoutes makes up for lost events. It forgets routes that are not in use, and
+// asks after those on which something has been under way since the last sweep.
+func (f *Front) sweepRoutes(ctx context.Context) {
+	for lifecycle.Sleep(ctx, sweepEvery) {
+		var stuck []*route
+		f.mu.Lock()
+		for id, to := range f.routes {
+			switch {
+			case to.used.Swap(false):
+			case to.active.Load() == 0:
+				delete(f.routes, id)
+			default:
+				stuck = append(stuck, to)
+			}
+		}
+		f.mu.Unlock()
+		ctx, cancel := context.WithTimeout(ctx, sweepEvery)
+		for _, to := range stuck {
+			if _, err := f.cfg.Distributor.Locate(ctx, to.id); errors.Is(err, protocol.ErrInvalidSessionID) {
+				f.forget(to)
+				to.lose(err)
+			}
+		}
+		cancel()
+	}
+}

@@ -1,0 +1,94 @@
+// Package history remembers, within a bound, what has ended: so that a late
+// command is told when and why, and late news is known for what it is.
+package history
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+const capacity = 10_000
+
+// Recent is a map that forgets its oldest keys. The zero value is empty. It is
+// not safe for concurrent use.
+type Recent[K comparable, V any] struct {
+	values map[K]V
+	order  []K
+	oldest int
+}
+
+// Put sets the value of key.
+func (r *Recent[K, V]) Put(key K, value V) {
+	if r.values == nil {
+		r.values = map[K]V{}
+	}
+	if _, known := r.values[key]; !known {
+		if len(r.order) < capacity {
+			r.order = append(r.order, key)
+		} else {
+			delete(r.values, r.order[r.oldest])
+			r.order[r.oldest] = key
+			r.oldest = (r.oldest + 1) % capacity
+		}
+	}
+	r.values[key] = value
+}
+
+// Get returns the value of key.
+func (r *Recent[K, V]) Get(key K) (V, bool) {
+	value, ok := r.values[key]
+	return value, ok
+}
+
+// Ending says when and why a session ended.
+type Ending struct {
+	Session protocol.SessionID
+	Request protocol.RequestID
+	Dialect protocol.Dialect
+	Time    time.Time
+	Reason  protocol.EndReason
+	Detail  string
+}
+
+// End returns the record of s, ending now.
+func End(s protocol.Session, reason protocol.EndReason, detail string) Ending {
+	return Ending{Session: s.ID, Request: s.RequestID, Dialect: s.Dialect, Time: time.Now(), Reason: reason, Detail: detail}
+}
+
+// Err returns the answer to a command on the session.
+func (e Ending) Err() *protocol.Error {
+	why := string(e.Reason)
+	if e.Detail != "" {
+		why = fmt.Sprintf("%s (%s)", why, e.Detail)
+	}
+	err := protocol.ErrInvalidSessionID.Errorf("session %s ended at %s, %s ago: %s",
+		e.Session, e.Time.UTC().Format(time.RFC3339), time.Since(e.Time).Round(time.Second), why)
+	err.Dialect = e.Dialect
+	return err
+}
+
+// Sessions is the sessions that ended last.
+type Sessions struct {
+	Recent[protocol.SessionID, Ending]
+}
+
+// Err returns the answer to a command on a session that is not running.
+func (s *Sessions) Err(id protocol.SessionID) *protocol.Error {
+	if ending, ok := s.Get(id); ok {
+		return ending.Err()
+	}
+	return Unknown(id)
+}
+
+// Unknown returns the answer to a command on a session that nobody remembers.
+func Unknown(id protocol.SessionID) *protocol.Error {
+	return protocol.ErrInvalidSessionID.Errorf("no session has the id %.100q: it never ran here, or it ended long ago", id)
+}
+
+// WithNode reports whether a distributor ended the session because it gave up on
+// the node. The session may then still be running there.
+func WithNode(reason protocol.EndReason) bool {
+	return reason == protocol.EndNodeLost || reason == protocol.EndNodeRestarted || reason == protocol.EndNodeRemoved
+}

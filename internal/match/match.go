@@ -1,0 +1,115 @@
+// Package match decides which slots can serve a request, and says why none can.
+package match
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+// Func is grid.Matcher.
+type Func = func(stereotype, requested protocol.Capabilities) bool
+
+// Default is grid.Match, where the rules are documented.
+func Default(stereotype, requested protocol.Capabilities) bool {
+	nativeApp := requested.Text("appium:app") != "" || requested.Text("appium:appPackage") != "" ||
+		requested.Text("appium:bundleId") != ""
+	if !nativeApp && (!browserMatches(stereotype.BrowserName(), requested.BrowserName()) ||
+		!versionMatches(stereotype.BrowserVersion(), requested.BrowserVersion())) {
+		return false
+	}
+	if !platformMatches(stereotype.PlatformName(), requested.PlatformName()) {
+		return false
+	}
+	for key, want := range requested {
+		have, offered := stereotype[key]
+		switch {
+		case strings.HasPrefix(key, "appium:") && isDesktopBrowser(stereotype):
+			return false
+		case key == "se:downloadsEnabled":
+			if requested.Bool(key) && !stereotype.Bool(key) {
+				return false
+			}
+		case strings.Contains(key, "platformVersion"):
+			if !reflect.DeepEqual(have, want) {
+				return false
+			}
+		case offered && isCompared(key) && have != protocol.Redacted && !valueMatches(have, want):
+			return false
+		}
+	}
+	return true
+}
+
+// Strict is grid.MatchStrict.
+func Strict(stereotype, requested protocol.Capabilities) bool {
+	for key := range stereotype {
+		if _, named := requested[key]; !named && isTag(key) {
+			return false
+		}
+	}
+	return Default(stereotype, requested)
+}
+
+func isTag(key string) bool {
+	return strings.Contains(key, ":") && isCompared(key) && !strings.HasPrefix(key, "appium:")
+}
+
+// isCompared reports whether a key takes part when both sides have it.
+func isCompared(key string) bool {
+	prefix, _, prefixed := strings.Cut(key, ":")
+	switch prefix {
+	case "browserName", "browserVersion", "platformName":
+		return false
+	case "goog", "moz", "ms", "safari", "se":
+		return !prefixed
+	}
+	return !strings.Contains(strings.ToLower(key), "options")
+}
+
+func valueMatches(have, want any) bool {
+	if text, ok := want.(string); ok {
+		return strings.EqualFold(fmt.Sprint(have), text)
+	}
+	return reflect.DeepEqual(have, want)
+}
+
+func isDesktopBrowser(stereotype protocol.Capabilities) bool {
+	for key := range stereotype {
+		if strings.HasPrefix(key, "appium:") {
+			return false
+		}
+	}
+	family := parsePlatform(stereotype.PlatformName()).family
+	return stereotype.BrowserName() != "" && family != "android" && family != "ios"
+}
+
+func browserMatches(have, want string) bool {
+	isEdge := func(name string) bool {
+		return strings.EqualFold(name, "MicrosoftEdge") || strings.EqualFold(name, "msedge")
+	}
+	return want == "" || strings.EqualFold(have, want) || (isEdge(have) && isEdge(want))
+}
+
+// versionMatches compares by dotted parts. Those that the request leaves out
+// match anything, and those that the slot leaves out are 0.
+func versionMatches(have, want string) bool {
+	if want == "" || want == "stable" || want == "latest" {
+		return true
+	}
+	if have == "" {
+		return false
+	}
+	for part := range strings.SplitSeq(strings.TrimRight(want, "."), ".") {
+		var offered string
+		if offered, have, _ = strings.Cut(have, "."); offered == "" {
+			offered = "0"
+		}
+		if !strings.EqualFold(offered, part) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,44 @@
+package session
+
+import (
+	"strings"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+// clientCapabilities returns the driver's capabilities, with what it left out of
+// the request, the stereotype's se: keys, and sockets that lead through the node.
+func (s *Session) clientCapabilities(stereotype, requested protocol.Capabilities) protocol.Capabilities {
+	given := s.endpoint.Session.Capabilities
+	caps := requested.With(given)
+	// A driver may echo the stereotype, whose secrets are the operator's.
+	fromSlot := protocol.Capabilities{}
+	for key, value := range stereotype {
+		if echoed, ok := given[key]; ok {
+			fromSlot[key] = echoed
+		} else if _, asked := requested[key]; !asked && strings.HasPrefix(key, "se:") {
+			fromSlot[key] = value
+		}
+	}
+	for key, value := range fromSlot.Redacted() {
+		caps[key] = value
+	}
+	delete(caps, "se:remoteUrl")
+	delete(caps, "se:gridWebSocketUrl")
+
+	for key, route := range protocol.SocketRoutes() {
+		delete(caps, key)
+		if s.upstream[key] != "" {
+			caps[key] = strings.Replace(s.Info.URI, "http", "ws", 1) + "/session/" + string(s.Info.ID) + route
+		}
+	}
+	if caps[protocol.CDPKey] == nil {
+		caps["se:cdpEnabled"] = false
+	} else if caps["se:cdpVersion"] == nil {
+		caps["se:cdpVersion"] = caps.BrowserVersion()
+	}
+	if caps[protocol.BiDiKey] == nil {
+		caps["se:bidiEnabled"] = false
+	}
+	return caps
+}

@@ -1,0 +1,196 @@
+package grid
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wdgrid/grid/internal/front"
+	"github.com/wdgrid/grid/internal/guard"
+	"github.com/wdgrid/grid/internal/parts"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// A Router is a grid's public face. It sends new sessions to the queue, and each
+// command to the node of its session. It keeps nothing that it cannot look up
+// again, so a grid may have many.
+type Router interface {
+	// ServeHTTP serves WebDriver, with or without a /wd/hub prefix: POST /session,
+	// everything under /session/{id}, WebSockets included, and GET /status,
+	// /sessions and /readyz. Every failure is a WebDriver error.
+	http.Handler
+
+	// Status returns the distributor's model of the grid.
+	Status(ctx context.Context) (protocol.GridStatus, error)
+}
+
+// Access says who may use a grid. The zero value serves clients on loopback, and
+// no web page but the grid's own. If several kinds of credentials are set, any one
+// of them will do.
+type Access struct {
+	// Username and Password are for basic authentication. The client's identity
+	// is then the Username.
+	Username, Password string
+	// Token is for bearer authentication.
+	Token string
+	// Authenticate is the program's own check, made on every request. The identity
+	// goes with the client's requests and sessions, for policies to use. The
+	// error's text is shown to the client.
+	Authenticate func(*http.Request) (identity string, err error)
+	// AllowUnauthenticated serves other machines although no credentials are set.
+	// Whoever can reach the grid can then read files and reach hosts as its browsers do.
+	AllowUnauthenticated bool
+
+	// AllowedOrigins lists the sites, such as https://ci.example, whose pages may
+	// call the grid. There is no wildcard.
+	AllowedOrigins []string
+	// AllowedHosts lists further names, without ports, by which the grid may be
+	// called over loopback, as it is behind a proxy on the same machine.
+	AllowedHosts []string
+}
+
+// HasCredentials reports whether clients must identify themselves.
+func (a Access) HasCredentials() bool { return (*guard.Rules)(&a).HasCredentials() }
+
+// Protect returns next behind the checks that a router makes.
+func (a Access) Protect(next http.Handler) http.Handler {
+	rules := (*guard.Rules)(&a)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !rules.AdmitSource(w, r) {
+			return
+		}
+		if _, err := rules.Identify(r); err != nil {
+			rules.Refuse(w, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// RouterConfig configures a [LocalRouter]. The zero value is good.
+type RouterConfig struct {
+	Access Access
+	// ExternalURL is the grid's address as clients know it, path included. It is
+	// the base of their WebSocket URLs, and an allowed host and origin. Without it,
+	// the base is the request's se:remoteUrl, or else the request's own URL.
+	ExternalURL string
+	// TrustForwardedHeaders takes the request's own URL from Forwarded, or from
+	// X-Forwarded-Proto, -Host and -Prefix.
+	TrustForwardedHeaders bool
+	// MaxPriority bounds the priority, up and down, in a client's
+	// [protocol.Options]. The default is 10, and a negative value allows none.
+	MaxPriority int
+	// PingInterval is the time between pings on a client's WebSocket, which keep
+	// proxies from dropping it. The default is 30 seconds; negative means never.
+	PingInterval time.Duration
+
+	Logger hclog.Logger
+	Hooks  []RouterHooks
+}
+
+// RouterHooks observe a router, in the manner of [NodeHooks].
+type RouterHooks struct {
+	// Request is a new-session request, from its arrival to its answer. It may
+	// write to the request's TraceHeaders.
+	Request func(protocol.SessionRequest) (done func(protocol.Session, error))
+	// Command is a command on its way to a node, as in [NodeHooks]. It may set the
+	// request's trace headers.
+	Command func(*http.Request) (done func(status int, err error))
+}
+
+// LocalRouter is a [Router] in this process.
+type LocalRouter struct {
+	front       *front.Front
+	distributor Distributor
+	access      Access
+}
+
+// NewRouter returns a router that uses all of parts.
+func NewRouter(parts Parts, cfg RouterConfig) (*LocalRouter, error) {
+	if parts.Bus == nil || parts.Sessions == nil || parts.Queue == nil || parts.Distributor == nil || parts.Dial == nil {
+		return nil, errors.New("grid: a router needs every field of Parts")
+	}
+	external, err := cfg.check()
+	if err != nil {
+		return nil, fmt.Errorf("grid: RouterConfig.%w", err)
+	}
+	checked := front.Config{
+		Bus: parts.Bus, Sessions: parts.Sessions, Submit: parts.Queue.Submit, Distributor: parts.Distributor,
+		Dial: parts.Dial.internal, InProcess: isLocal,
+		Guard: guard.Rules(cfg.Access), ExternalURL: external, TrustForwarded: cfg.TrustForwardedHeaders,
+		MaxPriority: max(cmp.Or(cfg.MaxPriority, 10), 0), Ping: cmp.Or(cfg.PingInterval, 30*time.Second),
+		Log: named(cfg.Logger, "router"),
+	}
+	for _, hooks := range cfg.Hooks {
+		checked.RequestHooks.Add(hooks.Request)
+		checked.CommandHooks.Add(hooks.Command)
+	}
+	return &LocalRouter{front: front.New(checked), distributor: parts.Distributor, access: cfg.Access}, nil
+}
+
+// check also adds the external URL to the allowed hosts and origins.
+func (c *RouterConfig) check() (external *url.URL, err error) {
+	access := &c.Access
+	if (access.Username == "") != (access.Password == "") || strings.Contains(access.Username, ":") {
+		return nil, errors.New("Access needs both a Username, with no colon, and a Password, or neither")
+	}
+	for _, origin := range access.AllowedOrigins {
+		if u, err := url.Parse(origin); err != nil || u.Host == "" || u.Path != "" || strings.Contains(origin, "*") {
+			return nil, fmt.Errorf("Access.AllowedOrigins: %q is not an origin such as https://ci.example", origin)
+		}
+	}
+	for _, host := range access.AllowedHosts {
+		if host == "" || strings.ContainsAny(host, ":/*") {
+			return nil, fmt.Errorf("Access.AllowedHosts: %q is not a bare name such as grid.example", host)
+		}
+	}
+	if c.ExternalURL == "" {
+		return nil, nil
+	}
+	external, err = url.Parse(c.ExternalURL)
+	if err != nil || external.Host == "" || external.User != nil || (external.Scheme != "http" && external.Scheme != "https") {
+		return nil, errors.New("ExternalURL must be a URL such as https://grid.example/qa, with no credentials")
+	}
+	access.AllowedHosts = append(slices.Clip(access.AllowedHosts), external.Hostname())
+	access.AllowedOrigins = append(slices.Clip(access.AllowedOrigins), external.Scheme+"://"+external.Host)
+	return external, nil
+}
+
+func isLocal(node parts.Node) bool {
+	_, ok := node.(*LocalNode)
+	return ok
+}
+
+// Start begins to follow the bus. Call it once, before serving. It does not need
+// the bus to be up, and ctx bounds only the first attempt to reach it.
+func (r *LocalRouter) Start(ctx context.Context) { r.front.Start(ctx) }
+
+// Drain answers this router's queued requests, and all later ones, with an error,
+// and makes /readyz fail. Commands and WebSockets go on.
+func (r *LocalRouter) Drain() { r.front.Drain() }
+
+// Close drains the router, closes its WebSockets and waits for its goroutines.
+// Sessions keep running. It may be called more than once.
+func (r *LocalRouter) Close() error {
+	r.front.Stop()
+	return nil
+}
+
+// Protect returns next behind the router's own [Access] checks.
+func (r *LocalRouter) Protect(next http.Handler) http.Handler { return r.access.Protect(next) }
+
+// ServeHTTP implements [Router].
+func (r *LocalRouter) ServeHTTP(w http.ResponseWriter, req *http.Request) { r.front.ServeHTTP(w, req) }
+
+// Status implements [Router].
+func (r *LocalRouter) Status(ctx context.Context) (protocol.GridStatus, error) {
+	return r.distributor.Status(ctx)
+}
