@@ -7,12 +7,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -134,31 +137,55 @@ func TestParallelDriversAreDistinctDespiteABindFailure(t *testing.T) {
 	}
 }
 
-func TestKilledGridLeavesNothing(t *testing.T) {
-	// After the first of its eight starts, the grid is killed in the middle of one.
-	for _, started := range []int{1, 8} {
-		tempDir := testenv.TempDir(t)
-		cmd := exec.Command(standIn(t, "grid"), standIn(t, "chromedriver"), tempDir)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		_, inErr := cmd.StdinPipe()
-		output, outErr := cmd.StdoutPipe()
-		if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
-			t.Fatal(err)
-		}
-		lines := bufio.NewScanner(output)
-		for range started {
-			if lines.Scan(); lines.Text() != "<nil>" {
-				t.Errorf("the grid said %q", lines.Text())
-			}
-		}
-		if running, _ := testenv.Leftovers(tempDir); len(running) < 3*started {
-			t.Errorf("before the kill there is only %q", running)
-		}
-		if err := syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL); err != nil {
-			t.Error(err)
-		}
+// startGrid has another process start count drivers. It returns when the first
+// listens, with a function that kills the process and its whole group.
+func startGrid(t *testing.T, executable, tempDir string, count int) (first *url.URL, kill func()) {
+	t.Helper()
+	cmd := exec.Command(standIn(t, "grid"), executable, tempDir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stderr = os.Stderr
+	input, inErr := cmd.StdinPipe()
+	output, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	kill = sync.OnceFunc(func() {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		_ = cmd.Wait()
-		testenv.NoLeftovers(t, tempDir)
+	})
+	t.Cleanup(kill)
+	_, writeErr := io.WriteString(input, strings.Repeat("\n", count))
+	line, readErr := bufio.NewReader(output).ReadString('\n')
+	first, parseErr := url.Parse(strings.TrimSpace(line))
+	if err := errors.Join(writeErr, readErr, parseErr); err != nil {
+		t.Fatal(err)
+	}
+	return first, kill
+}
+
+func TestGridKilledAmidStartsLeavesNothing(t *testing.T) {
+	tempDir := testenv.TempDir(t)
+	_, kill := startGrid(t, standIn(t, "chromedriver"), tempDir, 32)
+	if running, _ := testenv.Leftovers(tempDir); len(running) < 3 {
+		t.Errorf("before the kill there is only %q", running)
+	}
+	kill()
+	testenv.NoLeftovers(t, tempDir)
+}
+
+func TestKilledGridLeavesNoRealBrowser(t *testing.T) {
+	for executable, capabilities := range map[string]func(testing.TB) protocol.Capabilities{
+		"chromedriver": testenv.Chromium, "geckodriver": testenv.Firefox,
+	} {
+		t.Run(executable, func(t *testing.T) {
+			requested, tempDir := capabilities(t), testenv.TempDir(t)
+			// A driver of this process's own supplies the merged capabilities.
+			own := start(t, detectOne(t, requested.BrowserName(), testenv.TempDir(t)), requested)
+			address, kill := startGrid(t, executable, tempDir, 1)
+			open(t, &grid.Driver{URL: address, Capabilities: own.Capabilities})
+			kill()
+			testenv.NoLeftovers(t, tempDir)
+		})
 	}
 }
 

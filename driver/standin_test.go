@@ -88,14 +88,19 @@ func playDriver() {
 	log.Fatal(http.Serve(listener, f))
 }
 
-// playGrid starts drivers, says so after each, and waits to be killed.
+// playGrid starts a driver for each line of input, and prints its URL.
 func playGrid(executable, tempDir string) {
 	slot, err := driver.Local(driver.LocalConfig{Executable: executable, TempDir: tempDir})
-	for i := 0; err == nil && i < 8; i++ {
-		_, err = slot.Factory.Start(context.Background(), slot.Stereotype, nil)
-		fmt.Println(err)
+	if err != nil {
+		log.Fatal(err)
 	}
-	_, _ = bufio.NewReader(os.Stdin).ReadByte()
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		d, err := slot.Factory.Start(context.Background(), slot.Stereotype, nil)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(d.URL)
+	}
 }
 
 // standIn returns a path at which this binary has another name.
