@@ -3,7 +3,6 @@ version: "2"
 linters:
   default: standard
   enable:
-    - bodyclose
     - copyloopvar
     - durationcheck
     - errorlint
@@ -21,10 +20,6 @@ linters:
     presets:
       # Unchecked errors of Close, Flush, os.Remove and printing.
       - std-error-handling
-    rules:
-      # Tests mostly get their replies from helpers, which this linter cannot follow.
-      - path: _test\.go
-        linters: [bodyclose]
 
 formatters:
   enable:

@@ -1,0 +1,33 @@
+# With the default shell, the make of macOS would ignore the PATH below.
+SHELL := bash
+
+# scripts/install.sh puts here what the system's package manager does not have.
+export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/local/go/bin
+
+# The tools whose absence fails a test. Any other that is missing skips it.
+WDGRID_TEST_REQUIRE ?= chromium,redis$(if $(CI),$(comma)firefox)
+comma := ,
+
+.PHONY: help run test lint
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "%-14s %s\n", $$1, $$2}'
+
+run: ## Open a page in a real browser, through an embedded grid
+	@scripts/install.sh go
+	@scripts/install.sh chromium || echo "Going on without Chromium." >&2
+	go run ./examples/quickstart
+
+test: ## Run the tests, with real browsers and the race detector
+	@scripts/install.sh go cc chromium redis firefox
+	WDGRID_TEST_REQUIRE=$(WDGRID_TEST_REQUIRE) go test -race ./...
+
+lint: ## Run golangci-lint, and go vet for Linux, macOS and Windows
+	@scripts/install.sh go golangci-lint
+	golangci-lint run
+	GOOS=linux go vet ./...
+	GOOS=darwin go vet ./...
+	GOOS=windows go vet ./...
+
+-include interop/interop.mk
+-include bench/bench.mk

@@ -1,0 +1,126 @@
+#!/usr/bin/env bash
+# Installs each named tool unless it is there already, on Debian or macOS. What the
+# system's package manager lacks goes into .tools/bin, which the Makefile has on PATH.
+#
+#   scripts/install.sh go cc chromium redis firefox golangci-lint
+set -euo pipefail
+
+golangci_lint_version=v2.12.2
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
+PATH=$tools/bin:$PATH:/usr/local/go/bin
+
+have() { command -v "$1" >/dev/null; }
+say() { echo "install: $*" >&2; }
+fail() { say "$@"; exit 1; }
+on_mac() { [ "$(uname -s)" = Darwin ]; }
+
+link() {
+	mkdir -p "$tools/bin"
+	ln -sf "$@" "$tools/bin/"
+	hash -r
+}
+
+apt_updated=
+apt_install() {
+	have apt-get || fail "there is no apt-get here; install the equivalent of Debian's $*"
+	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+	[ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+	say "$*"
+	# One broken source should not stop an install from the others.
+	[ -n "$apt_updated" ] || "${apt[@]}" update || true
+	apt_updated=yes
+	"${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
+brew_install() {
+	have brew || fail "Homebrew (https://brew.sh) is needed for: brew install $*"
+	brew install "$@"
+}
+
+install_go() {
+	# From 1.21 on, Go fetches the release that go.mod asks for by itself.
+	if have go && ! GOTOOLCHAIN=local go version | grep -qE 'go1\.(1?[0-9]|20)[. ]'; then return; fi
+	if on_mac; then
+		brew_install go
+		return
+	fi
+	have curl || apt_install curl ca-certificates
+	local version arch archive
+	version=$(awk '$1 == "go" {print $2}' "$root/go.mod")
+	arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+	archive=go$version.linux-$arch.tar.gz
+	say "$archive"
+	mkdir -p "$tools"
+	curl -fsSL "https://go.dev/dl/$archive" | tar -xz -C "$tools"
+	link "$tools/go/bin/go" "$tools/go/bin/gofmt"
+}
+
+# The race detector needs a C compiler on Linux.
+install_cc() {
+	on_mac || have gcc || apt_install gcc libc6-dev
+}
+
+install_chromium() {
+	if on_mac; then
+		install_chrome_on_mac
+	elif ! have chromedriver || ! { have chromium || have chromium-browser || have google-chrome || have chrome; }; then
+		apt_install chromium chromium-driver
+	fi
+}
+
+# Homebrew has no chromedriver. Chrome updates itself, so the two are matched anew.
+install_chrome_on_mac() {
+	local chrome="/Applications/Google Chrome.app/Contents/MacOS/Google Chrome" release version name
+	[ -x "$chrome" ] || brew_install --cask google-chrome
+	release=$("$chrome" --version | sed -E 's/[^0-9]*([0-9]+).*/\1/')
+	if have chromedriver && [[ $(chromedriver --version) == *" $release."* ]]; then return; fi
+	version=$(curl -fsSL "https://googlechromelabs.github.io/chrome-for-testing/LATEST_RELEASE_$release")
+	name=mac-$(uname -m | sed 's/x86_64/x64/')
+	say "chromedriver $version"
+	mkdir -p "$tools"
+	curl -fsSL -o "$tools/chromedriver.zip" \
+		"https://storage.googleapis.com/chrome-for-testing-public/$version/$name/chromedriver-$name.zip"
+	unzip -qo "$tools/chromedriver.zip" -d "$tools"
+	link "$tools/chromedriver-$name/chromedriver"
+}
+
+install_redis() {
+	if have redis-server; then
+		return
+	elif on_mac; then
+		brew_install redis
+	else
+		apt_install redis-server
+	fi
+}
+
+# Debian has no geckodriver, so both come from conda-forge.
+install_firefox() {
+	if have geckodriver; then return; fi
+	if on_mac || ! have micromamba; then
+		say "geckodriver is not on PATH, so Firefox will not be tested"
+		return
+	fi
+	# Even headless, it needs these of the system, and ALSA, which comes with Chromium.
+	if have apt-get && ! ls /usr/lib/*/libgtk-3.so.0 /usr/lib/*/libX11-xcb.so.1 >/dev/null 2>&1; then
+		apt_install libgtk-3-0 libx11-xcb1
+	fi
+	say "firefox geckodriver"
+	micromamba create -qy -p "$tools/firefox" --override-channels -c conda-forge firefox geckodriver
+	link "$tools/firefox/bin/FirefoxApp/firefox" "$tools/firefox/bin/geckodriver"
+}
+
+install_golangci_lint() {
+	# One that is too old for this configuration, or for this Go, fails to list them.
+	if have golangci-lint && (cd "$root" && golangci-lint linters >/dev/null 2>&1); then return; fi
+	say "golangci-lint $golangci_lint_version, which takes a few minutes"
+	GOTOOLCHAIN=$(cd "$root" && go env GOVERSION)+auto GOBIN=$tools/bin \
+		go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint_version"
+}
+
+for tool in "$@"; do
+	have "install_${tool//-/_}" || fail "no such tool: $tool"
+	"install_${tool//-/_}"
+done
