@@ -131,12 +131,7 @@ func (e *Endpoint) call(ctx context.Context, method, path string, body []byte) (
 }
 
 func (e *Endpoint) send(in *http.Request) (*http.Response, error) {
-	target := e.base
-	if in.URL.RawPath != "" || target.RawPath != "" {
-		target.RawPath = e.base.EscapedPath() + in.URL.EscapedPath()
-	}
-	target.Path += in.URL.Path
-	req := e.request(in, &target)
+	req := e.request(in, forward.Join(&e.base, in.URL))
 	if in.Method == http.MethodPost {
 		if err := setSizedBody(req, in); err != nil {
 			return nil, err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,32 @@ func Header(in http.Header) http.Header {
 		out["Connection"], out["Upgrade"] = []string{"Upgrade"}, []string{"websocket"}
 	}
 	return out
+}
+
+// Join returns base, which has no final slash, with the path of route added in the
+// very spelling that the client gave it.
+func Join(base, route *url.URL) *url.URL {
+	target := *base
+	if route.RawPath != "" || base.RawPath != "" {
+		target.RawPath = base.EscapedPath() + route.EscapedPath()
+	}
+	target.Path += route.Path
+	return &target
+}
+
+// RequestBase returns the URL at which r's client reached the handler that has r.
+func RequestBase(r *http.Request) *url.URL {
+	u := &url.URL{Scheme: "http", Host: r.Host}
+	if r.TLS != nil {
+		u.Scheme = "https"
+	}
+	// What the path has lost since the request line is the prefix it is mounted at.
+	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
+		if prefix, ok := strings.CutSuffix(sent.Path, r.URL.Path); ok {
+			u.Path = prefix
+		}
+	}
+	return u
 }
 
 // IsWebSocket reports whether h asks for an upgrade to a WebSocket.

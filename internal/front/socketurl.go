@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/wdgrid/grid/internal/forward"
 	"github.com/wdgrid/grid/protocol"
 )
 
@@ -43,16 +44,7 @@ func (f *Front) publicURL(r *http.Request, request protocol.SessionRequest) *url
 		u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/wd/hub")
 		return u
 	}
-	u := &url.URL{Scheme: "http", Host: r.Host}
-	if r.TLS != nil {
-		u.Scheme = "https"
-	}
-	// What the path has lost since the request line is the prefix it is mounted at.
-	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
-		if prefix, ok := strings.CutSuffix(sent.Path, r.URL.Path); ok {
-			u.Path = prefix
-		}
-	}
+	u := forward.RequestBase(r)
 	if f.cfg.TrustForwarded {
 		u.Scheme = cmp.Or(forwarded(r, "proto"), u.Scheme)
 		u.Host = cmp.Or(forwarded(r, "host"), u.Host)

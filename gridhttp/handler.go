@@ -1,0 +1,123 @@
+package gridhttp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/internal/guard"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// A request's alternatives and its metadata are each within the new-session limit.
+const maxBody = 2*protocol.MaxNewSessionSize + 1<<20
+
+// HandlerConfig configures a handler. The zero value serves loopback alone.
+type HandlerConfig struct {
+	// Secret, if set, must be in the [SecretHeader] of every request, except for a
+	// node's /status and /readyz. A client's credentials never stand in for it.
+	Secret string
+	// AllowUnauthenticated serves other machines although there is no Secret.
+	AllowUnauthenticated bool
+	// AllowedHosts lists further names by which a handler with no Secret may be
+	// called over loopback, as in [grid.Access].
+	AllowedHosts []string
+	// Done, if set, ends every waiting call when it is closed. Without it, they
+	// keep [http.Server.Shutdown] from returning.
+	Done <-chan struct{}
+}
+
+func (c HandlerConfig) hasSecret(r *http.Request) bool {
+	given := r.Header[SecretHeader]
+	return c.Secret != "" && len(given) == 1 && guard.Equal(given[0], c.Secret)
+}
+
+func (c HandlerConfig) protect(next http.Handler) http.Handler {
+	if c.Secret == "" {
+		return grid.Access{AllowUnauthenticated: c.AllowUnauthenticated, AllowedHosts: c.AllowedHosts}.Protect(next)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !c.hasSecret(r) {
+			writeError(w, errNoSecret())
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func errNoSecret() error {
+	return protocol.ErrUnauthorized.Errorf("the registration secret (--registration-secret, header %s) is missing or wrong", SecretHeader)
+}
+
+// newMux returns a mux that answers an unknown route with a WebDriver error.
+func newMux() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, protocol.ErrUnknownCommand.Errorf("there is nothing at %s %.200s", r.Method, r.URL.EscapedPath()))
+	})
+	return mux
+}
+
+// wireError returns err as its caller should see it. If the call was cut short on
+// this side, the component has gone away as far as the caller can tell.
+func wireError(err error) *protocol.Error {
+	if errors.Is(err, context.Canceled) {
+		return protocol.ErrUnavailable.Errorf("the component is shutting down")
+	}
+	return protocol.AsError(err)
+}
+
+// writeError always writes W3C's form, which keeps the error's cause and dialect.
+func writeError(w http.ResponseWriter, err error) {
+	failure := wireError(err)
+	w.Header().Set(errorHeader, "1")
+	writeJSON(w, failure.HTTPStatus(), protocol.Envelope[*protocol.Error]{Value: failure})
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", protocol.ContentType)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // A caller that has left cannot be told.
+}
+
+// none is the body of a request, or the value of a reply, that has nothing to say.
+type none = *struct{}
+
+// readBody reads to the end, as only then does the server notice a hang-up.
+func readBody[In any](w http.ResponseWriter, r *http.Request) (in In, ok bool) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if err == nil && len(body) > 0 {
+		err = json.Unmarshal(body, &in)
+	}
+	if err != nil {
+		writeError(w, protocol.ErrInvalidArgument.Errorf("cannot read the body of %s %.200s: %v", r.Method, r.URL.EscapedPath(), err))
+	}
+	return in, err == nil
+}
+
+// query serves a call that answers with a value.
+func query[In, Out any](call func(r *http.Request, in In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		in, ok := readBody[In](w, r)
+		if !ok {
+			return
+		}
+		if out, err := call(r, in); err != nil {
+			writeError(w, err)
+		} else {
+			_ = protocol.WriteValue(w, out)
+		}
+	}
+}
+
+// action serves a call that answers only with success or failure.
+func action[In any](call func(r *http.Request, in In) error) http.HandlerFunc {
+	return query(func(r *http.Request, in In) (bool, error) { return true, call(r, in) })
+}
+
+func sessionID(r *http.Request) protocol.SessionID { return protocol.SessionID(r.PathValue("id")) }
+func requestID(r *http.Request) protocol.RequestID { return protocol.RequestID(r.PathValue("id")) }
+func nodeID(r *http.Request) protocol.NodeID       { return protocol.NodeID(r.PathValue("id")) }

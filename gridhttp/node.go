@@ -1,0 +1,162 @@
+package gridhttp
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/internal/forward"
+	"github.com/wdgrid/grid/internal/tunnel"
+	"github.com/wdgrid/grid/protocol"
+)
+
+const (
+	ownPath = "/se/grid/node/"
+	// Well past a teardown that ends in force.
+	stopTimeout = time.Minute
+)
+
+// nodeReport is the value of a node's GET /status.
+type nodeReport struct {
+	Ready      bool                `json:"ready"`
+	Message    string              `json:"message"`
+	Registered bool                `json:"registered"`
+	Node       protocol.NodeStatus `json:"node"`
+}
+
+// NodeHandler serves node: /status and /readyz, which need no secret, its sessions'
+// commands under /session/, and its own routes under /se/grid/node/. If the node
+// has a method Registration() error, as a [grid.LocalNode] does, /status shows it.
+func NodeHandler(node grid.Node, cfg HandlerConfig) http.Handler {
+	own := newMux()
+	own.Handle("POST "+ownPath+"session", query(func(r *http.Request, placement protocol.Placement) (protocol.Session, error) {
+		return node.NewSession(r.Context(), placement)
+	}))
+	own.Handle("DELETE "+ownPath+"session/{id}", action(func(r *http.Request, _ none) error {
+		return node.StopSession(r.Context(), sessionID(r), protocol.EndReason(r.URL.Query().Get("reason")))
+	}))
+	own.Handle("POST "+ownPath+"drain", action(func(r *http.Request, _ none) error { return node.SetDraining(r.Context(), true) }))
+	own.Handle("DELETE "+ownPath+"drain", action(func(r *http.Request, _ none) error { return node.SetDraining(r.Context(), false) }))
+	own.Handle("GET "+ownPath+"model", query(func(r *http.Request, _ none) (protocol.NodeStatus, error) {
+		return node.Status(r.Context())
+	}))
+	protected := cfg.protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/session/") {
+			serveCommand(node, w, r)
+		} else {
+			own.ServeHTTP(w, r)
+		}
+	}))
+	status := grid.Access{AllowUnauthenticated: true, AllowedHosts: cfg.AllowedHosts}.Protect(
+		query(func(r *http.Request, _ none) (nodeReport, error) { return report(r.Context(), node) }))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/status":
+			status.ServeHTTP(w, r)
+		case "/readyz":
+			serveNodeReady(node, w, r)
+		default:
+			protected.ServeHTTP(w, r)
+		}
+	})
+}
+
+func report(ctx context.Context, node grid.Node) (nodeReport, error) {
+	status, err := node.Status(ctx)
+	report := nodeReport{Ready: status.HasCapacity(), Message: "Ready", Registered: true, Node: status}
+	switch {
+	case status.Availability != protocol.Up:
+		report.Message = "The node is " + string(status.Availability)
+	case !report.Ready:
+		report.Message = "No free slots available"
+	}
+	if member, ok := node.(interface{ Registration() error }); ok {
+		if why := member.Registration(); why != nil {
+			report.Registered, report.Message = false, report.Message+", but not in a grid: "+why.Error()
+		}
+	}
+	return report, err
+}
+
+// serveNodeReady passes a node that is full, as a probe that failed it would get
+// it cut off from its own sessions.
+func serveNodeReady(node grid.Node, w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	status, err := node.Status(r.Context())
+	if err != nil || status.Availability != protocol.Up {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_, _ = io.WriteString(w, "Node takes no new sessions")
+		return
+	}
+	_, _ = io.WriteString(w, "Node is up")
+}
+
+func serveCommand(node grid.Node, w http.ResponseWriter, r *http.Request) {
+	resp, err := node.RoundTrip(r)
+	switch {
+	case err != nil:
+		writeError(w, err)
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		tunnel.Serve(r.Context(), w, resp, 0)
+	default:
+		forward.Reply(w, resp)
+	}
+}
+
+// Node returns the node that a [NodeHandler] serves at url. As a method value it
+// is a [grid.NodeDialer].
+func (c *Client) Node(url string) (grid.Node, error) {
+	p, err := c.peer("node", url)
+	return orNil[grid.Node](&nodeClient{p}, err)
+}
+
+type nodeClient struct{ peer }
+
+// NewSession has no limit of its own: the node limits the start, and the
+// distributor gives up on a node that has gone silent.
+func (n *nodeClient) NewSession(ctx context.Context, placement protocol.Placement) (protocol.Session, error) {
+	return callWithoutLimit[protocol.Session](ctx, n.peer, http.MethodPost, ownPath+"session", placement)
+}
+
+func (n *nodeClient) StopSession(ctx context.Context, id protocol.SessionID, reason protocol.EndReason) error {
+	ctx, _, stop := n.silentAfter(ctx, stopTimeout)
+	defer stop()
+	path := ownPath + "session/" + segment(id) + "?reason=" + url.QueryEscape(string(reason))
+	_, err := callWithoutLimit[json.RawMessage, none](ctx, n.peer, http.MethodDelete, path, nil)
+	return err
+}
+
+func (n *nodeClient) SetDraining(ctx context.Context, draining bool) error {
+	if draining {
+		return post[none](ctx, n.peer, ownPath+"drain", nil)
+	}
+	return remove(ctx, n.peer, ownPath+"drain")
+}
+
+// Status asks by a route that needs the secret, so that a node whose secret is not
+// the hub's is never taken for a working one.
+func (n *nodeClient) Status(ctx context.Context) (protocol.NodeStatus, error) {
+	return get[protocol.NodeStatus](ctx, n.peer, ownPath+"model")
+}
+
+func (n *nodeClient) RoundTrip(in *http.Request) (*http.Response, error) {
+	ctx, out := in.Context(), *in
+	out.URL, out.Header = forward.Join(&n.base, in.URL), forward.Header(in.Header)
+	out.Header[SecretHeader] = n.client.header[SecretHeader]
+	if passive := in.Header[protocol.PassiveHeader]; passive != nil {
+		out.Header[protocol.PassiveHeader] = passive
+	}
+	resp, err := n.client.transport.RoundTrip(&out)
+	if err != nil {
+		return nil, n.unavailable(ctx, err)
+	}
+	if resp.Header[errorHeader] != nil {
+		return nil, n.failure(ctx, resp)
+	}
+	return resp, nil
+}

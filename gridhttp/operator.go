@@ -1,0 +1,169 @@
+package gridhttp
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/protocol"
+)
+
+const (
+	queueListPath = QueuePath + "queue"
+	overviewPath  = "/se/grid/overview"
+	endPath       = "/se/grid/end/"
+)
+
+// Overview is what an operator sees of a grid.
+type Overview struct {
+	Nodes []protocol.NodeStatus     `json:"nodes"`
+	Queue []protocol.SessionRequest `json:"queue"`
+}
+
+// OperatorHandler serves the routes by which people and scripts run a grid, and
+// passes every other request to next.
+//
+//	GET    /se/grid/overview                        an [Overview]
+//	GET    /se/grid/newsessionqueue/queue           the waiting requests
+//	DELETE /se/grid/newsessionqueue/queue           clear the queue
+//	POST   /se/grid/distributor/node/{id}/drain     drain a node
+//	DELETE /se/grid/distributor/node/{id}/drain     call the drain off
+//	DELETE /se/grid/distributor/node/{id}           remove a node
+//	POST   /se/grid/end/{id}                        end a session
+//
+// Each takes the secret or the credentials of access. Where access has none, those
+// that only read are as open as the grid is, and the rest need the secret, if set.
+func OperatorHandler(parts grid.Parts, access grid.Access, cfg HandlerConfig, next http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", next)
+	handle := func(pattern string, changes bool, h http.Handler) {
+		otherwise := access.Protect(h)
+		if changes && !access.HasCredentials() && cfg.Secret != "" {
+			otherwise = cfg.protect(h)
+		}
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if cfg.hasSecret(r) {
+				h.ServeHTTP(w, r)
+			} else {
+				otherwise.ServeHTTP(w, r)
+			}
+		})
+	}
+	o := operator{parts}
+	handle("GET "+overviewPath, false, query(o.overview))
+	handle("GET "+queueListPath, false, query(o.waiting))
+	handle("DELETE "+queueListPath, true, http.HandlerFunc(o.clearQueue))
+	handle("POST "+nodePath+"{id}/drain", true, http.HandlerFunc(o.drain))
+	handle("DELETE "+nodePath+"{id}/drain", true, http.HandlerFunc(o.drain))
+	handle("DELETE "+nodePath+"{id}", true, serveRemoveNode(parts.Distributor))
+	handle("POST "+endPath+"{id}", true, action(func(r *http.Request, _ none) error {
+		return parts.StopSession(r.Context(), sessionID(r))
+	}))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A mux would redirect //session, and cost each command a lookup.
+		if strings.HasPrefix(r.URL.Path, "/se/grid/") {
+			mux.ServeHTTP(w, r)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+type operator struct{ grid.Parts }
+
+func (o operator) overview(r *http.Request, _ none) (Overview, error) {
+	queue, err := o.Queue.List(r.Context())
+	if err != nil {
+		return Overview{}, err
+	}
+	status, err := o.Distributor.Status(r.Context())
+	return Overview{Nodes: status.Nodes, Queue: queue}, err
+}
+
+func (o operator) waiting(r *http.Request, _ none) ([]protocol.SessionRequest, error) {
+	requests, err := o.Queue.List(r.Context())
+	return slices.DeleteFunc(requests, func(request protocol.SessionRequest) bool { return request.Claimed }), err
+}
+
+// outcome is the form of Selenium's answers to an operator.
+type outcome[T any] struct {
+	Value   T      `json:"value"`
+	Message string `json:"message"`
+	Cleared int    `json:"cleared_requests,omitempty"`
+}
+
+func (o operator) clearQueue(w http.ResponseWriter, r *http.Request) {
+	requests, err := o.waiting(r, nil)
+	cleared := 0
+	for _, request := range requests {
+		switch failed := o.Queue.Reject(r.Context(), request.ID, protocol.ErrSessionNotCreated.Errorf("an operator cleared the queue")); {
+		case failed == nil:
+			cleared++
+		case !errors.Is(failed, protocol.ErrRequestGone):
+			err = failed
+		}
+	}
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	writeJSON(w, http.StatusOK, outcome[int]{cleared, "Cleared the new session request queue", cleared})
+}
+
+func (o operator) drain(w http.ResponseWriter, r *http.Request) {
+	draining := r.Method == http.MethodPost
+	switch err := o.Distributor.SetDraining(r.Context(), nodeID(r), draining); {
+	case errors.Is(err, protocol.ErrUnknownNode):
+		// Selenium's pre-stop scripts expect a 200 here.
+		writeJSON(w, http.StatusOK, outcome[bool]{Message: "Unable to drain node. " + protocol.AsError(err).Message})
+	case err != nil:
+		writeError(w, err)
+	case draining:
+		writeJSON(w, http.StatusOK, outcome[bool]{Value: true, Message: "Node status was successfully set to draining."})
+	default:
+		writeJSON(w, http.StatusOK, outcome[bool]{Value: true, Message: "The drain was called off."})
+	}
+}
+
+// Operator calls the routes of an [OperatorHandler].
+type Operator struct{ peer peer }
+
+// Operator returns the operator's side of the grid at url.
+func (c *Client) Operator(url string) (*Operator, error) {
+	p, err := c.peer("grid", url)
+	return orNil(&Operator{p}, err)
+}
+
+// Overview returns the grid's nodes and its queue.
+func (o *Operator) Overview(ctx context.Context) (Overview, error) {
+	return get[Overview](ctx, o.peer, overviewPath)
+}
+
+// SetDraining is [grid.Distributor]'s.
+func (o *Operator) SetDraining(ctx context.Context, id protocol.NodeID, draining bool) error {
+	method := http.MethodDelete
+	if draining {
+		method = http.MethodPost
+	}
+	known, err := call[bool, none](ctx, o.peer, method, nodePath+segment(id)+"/drain", nil)
+	if err == nil && !known {
+		return protocol.ErrUnknownNode.Errorf("the grid has no node with the id %q", id)
+	}
+	return err
+}
+
+// StopSession ends a session, and returns once its slot is free.
+func (o *Operator) StopSession(ctx context.Context, id protocol.SessionID) error {
+	ctx, _, stop := o.peer.silentAfter(ctx, stopTimeout)
+	defer stop()
+	_, err := callWithoutLimit[bool, none](ctx, o.peer, http.MethodPost, endPath+segment(id), nil)
+	return err
+}
+
+// ClearQueue fails every request that waits, and returns how many there were.
+func (o *Operator) ClearQueue(ctx context.Context) (int, error) {
+	return call[int, none](ctx, o.peer, http.MethodDelete, queueListPath, nil)
+}
