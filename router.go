@@ -184,8 +184,9 @@ func (r *LocalRouter) Close() error {
 	return nil
 }
 
-// Protect returns next behind the router's own [Access] checks.
-func (r *LocalRouter) Protect(next http.Handler) http.Handler { return r.access.Protect(next) }
+// Access returns the router's rules, its external URL included, for handlers that
+// are served beside it.
+func (r *LocalRouter) Access() Access { return r.access }
 
 // ServeHTTP implements [Router].
 func (r *LocalRouter) ServeHTTP(w http.ResponseWriter, req *http.Request) { r.front.ServeHTTP(w, req) }

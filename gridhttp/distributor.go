@@ -29,7 +29,7 @@ func DistributorHandler(distributor grid.Distributor, cfg HandlerConfig) http.Ha
 		return distributor.SetDraining(r.Context(), nodeID(r), draining)
 	}))
 	mux.Handle("DELETE "+nodePath+"{id}", serveRemoveNode(distributor))
-	return cfg.protect(mux)
+	return cfg.Protect(mux)
 }
 
 func serveModel(status func(context.Context) (protocol.GridStatus, error)) http.Handler {

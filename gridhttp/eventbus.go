@@ -29,7 +29,7 @@ func EventBusHandler(bus grid.EventBus, cfg HandlerConfig) http.Handler {
 			writeStream(cfg, w, r, pulse, events)
 		}
 	})
-	return cfg.protect(mux)
+	return cfg.Protect(mux)
 }
 
 // EventBus returns the bus that an [EventBusHandler] serves at url.

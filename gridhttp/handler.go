@@ -35,7 +35,8 @@ func (c HandlerConfig) hasSecret(r *http.Request) bool {
 	return c.Secret != "" && len(given) == 1 && guard.Equal(given[0], c.Secret)
 }
 
-func (c HandlerConfig) protect(next http.Handler) http.Handler {
+// Protect returns next behind the checks that this package's handlers make.
+func (c HandlerConfig) Protect(next http.Handler) http.Handler {
 	if c.Secret == "" {
 		return grid.Access{AllowUnauthenticated: c.AllowUnauthenticated, AllowedHosts: c.AllowedHosts}.Protect(next)
 	}

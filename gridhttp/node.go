@@ -45,7 +45,7 @@ func NodeHandler(node grid.Node, cfg HandlerConfig) http.Handler {
 	own.Handle("GET "+ownPath+"model", query(func(r *http.Request, _ none) (protocol.NodeStatus, error) {
 		return node.Status(r.Context())
 	}))
-	protected := cfg.protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	protected := cfg.Protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/session/") {
 			serveCommand(node, w, r)
 		} else {

@@ -42,7 +42,7 @@ func OperatorHandler(parts grid.Parts, access grid.Access, cfg HandlerConfig, ne
 	handle := func(pattern string, changes bool, h http.Handler) {
 		otherwise := access.Protect(h)
 		if changes && !access.HasCredentials() && cfg.Secret != "" {
-			otherwise = cfg.protect(h)
+			otherwise = cfg.Protect(h)
 		}
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if cfg.hasSecret(r) {

@@ -54,7 +54,7 @@ func QueueHandler(queue grid.Queue, cfg HandlerConfig) http.Handler {
 	mux.Handle("POST "+claimPath+"{id}/failure", settlement(claims, func(c grid.Claim, ctx context.Context, answer protocol.Error) error {
 		return c.Fail(ctx, &answer)
 	}))
-	return cfg.protect(mux)
+	return cfg.Protect(mux)
 }
 
 // claimTable holds the claims that are not settled. Each lasts as long as the

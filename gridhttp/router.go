@@ -17,7 +17,7 @@ import (
 func RouterHandler(router grid.Router, cfg HandlerConfig) http.Handler {
 	mux := newMux()
 	mux.Handle("GET "+RouterPath+"model", serveModel(router.Status))
-	own := cfg.protect(mux)
+	own := cfg.Protect(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, RouterPath) {
 			own.ServeHTTP(w, r)

@@ -23,7 +23,7 @@ func SessionMapHandler(sessions grid.SessionMap, cfg HandlerConfig) http.Handler
 	mux.Handle("DELETE "+SessionMapPath+"{id}", action(func(r *http.Request, _ none) error {
 		return sessions.Remove(r.Context(), sessionID(r))
 	}))
-	return cfg.protect(mux)
+	return cfg.Protect(mux)
 }
 
 // SessionMap returns the map that a [SessionMapHandler] serves at url.

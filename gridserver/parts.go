@@ -1,0 +1,157 @@
+package gridserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/driver"
+	"github.com/wdgrid/grid/gridhttp"
+	"github.com/wdgrid/grid/internal/multibus"
+	"github.com/wdgrid/grid/internal/parts"
+)
+
+// copy returns a config with its defaults, to which addons can append freely.
+func (c Config) copy() Config {
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	c.Router.Logger = cmp.Or(c.Router.Logger, c.Logger)
+	c.Distributor.Logger = cmp.Or(c.Distributor.Logger, c.Logger)
+	c.Node.Logger = cmp.Or(c.Node.Logger, c.Logger)
+	c.Router.Hooks, c.Distributor.Hooks, c.Node.Hooks = slices.Clip(c.Router.Hooks), slices.Clip(c.Distributor.Hooks), slices.Clip(c.Node.Hooks)
+	c.Router.Access.AllowUnauthenticated = c.Router.Access.AllowUnauthenticated || c.AllowUnauthenticated
+	return c
+}
+
+func (s *Server) check() error {
+	switch {
+	case s.role == 0 || s.role&^Standalone != 0:
+		return fmt.Errorf("gridserver: %#x is not a set of roles", uint8(s.role))
+	case s.role.Has(Node) && s.role != Node && s.role != Standalone:
+		return errors.New("gridserver: a node runs by itself or in a standalone grid")
+	case s.role.Has(Router) && s.role != Standalone && s.cfg.Router.Access.HasCredentials() && s.cfg.Secret == "":
+		return errors.New("gridserver: a grid with a password needs a Secret (--registration-secret) too, " +
+			"or the routes between its components would let anyone past the password")
+	}
+	return nil
+}
+
+func (s *Server) makeParts(ctx context.Context) (err error) {
+	cfg, p := &s.cfg, &s.parts
+	*p = cfg.Parts
+	client := gridhttp.NewClient(gridhttp.ClientConfig{Secret: cfg.Secret, TLS: cfg.ClientTLS, Dial: cfg.Dial})
+	defer func() { s.closers = append(s.closers, func() { _ = client.Close() }) }()
+	if err := s.makeStores(); err != nil {
+		return err
+	}
+	if err := s.reachRemotes(client); err != nil {
+		return err
+	}
+	if s.role.Has(Node) {
+		if err := s.makeNode(ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case p.Dial != nil:
+	case s.role == Standalone:
+		p.Dial = grid.DialLocal(s.node)
+	default:
+		p.Dial = client.Node
+	}
+	if s.role.Has(Distributor) && p.Distributor == nil {
+		if s.role == Standalone {
+			cfg.Distributor.RejectUnsupported, cfg.Distributor.RecoveryPeriod = true, -1
+		}
+		if s.distributor, err = grid.NewDistributor(*p, cfg.Distributor); err != nil {
+			return err
+		}
+		p.Distributor = s.distributor
+	}
+	if s.role.Has(Router) {
+		s.router, err = grid.NewRouter(*p, cfg.Router)
+	}
+	return err
+}
+
+// makeStores makes the components that call no others.
+func (s *Server) makeStores() (err error) {
+	p := &s.parts
+	if s.role.Has(EventBus) && p.Bus == nil {
+		p.Bus = grid.NewEventBus()
+	}
+	if s.role.Has(SessionMap) && p.Sessions == nil {
+		p.Sessions = grid.NewSessionMap()
+	}
+	if s.role.Has(Queue) && p.Queue == nil {
+		p.Queue, err = grid.NewQueue(s.cfg.Queue)
+	}
+	return err
+}
+
+func (s *Server) reachRemotes(client *gridhttp.Client) error {
+	p, remote := &s.parts, s.cfg.Remote
+	var hub string
+	if len(s.cfg.Hubs) > 0 {
+		hub = s.cfg.Hubs[0]
+	}
+	if s.role.Has(Router) {
+		remote.EventBus = cmp.Or(remote.EventBus, remote.Distributor)
+	}
+	if p.Bus == nil && remote.EventBus == "" && len(s.cfg.Hubs) > 1 {
+		buses := make([]parts.EventBus, len(s.cfg.Hubs))
+		for i, url := range s.cfg.Hubs {
+			var err error
+			if buses[i], err = client.EventBus(url); err != nil {
+				return fmt.Errorf("gridserver: %w", err)
+			}
+		}
+		bus := multibus.New(buses)
+		p.Bus, s.closers = bus, append(s.closers, bus.Close)
+	}
+	hubSide := s.role.Has(Router | Distributor)
+	return errors.Join(
+		reach(&p.Bus, hubSide || s.role.Has(Node), cmp.Or(remote.EventBus, hub), "EventBus (--event-bus)", client.EventBus),
+		reach(&p.Sessions, hubSide, cmp.Or(remote.SessionMap, hub), "SessionMap (--sessions)", client.SessionMap),
+		reach(&p.Queue, hubSide, cmp.Or(remote.Queue, hub), "Queue (--sessionqueue)", client.Queue),
+		reach(&p.Distributor, s.role.Has(Router) && !s.role.Has(Distributor), cmp.Or(remote.Distributor, hub),
+			"Distributor (--distributor)", client.Distributor),
+	)
+}
+
+// reach gives a part that is needed, and still missing, its HTTP client.
+func reach[T comparable](part *T, needed bool, url, setting string, client func(string) (T, error)) (err error) {
+	var missing T
+	if !needed || *part != missing {
+		return nil
+	}
+	if url == "" {
+		return fmt.Errorf("gridserver: this role needs a URL in Hubs (--hub) or in Remote.%s", setting)
+	}
+	if *part, err = client(url); err != nil {
+		return fmt.Errorf("gridserver: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) makeNode(ctx context.Context) (err error) {
+	cfg := s.cfg.Node
+	if cfg.ExternalURL = cmp.Or(cfg.ExternalURL, s.url); cfg.ExternalURL == "" && s.role == Node {
+		return errors.New("gridserver: a node with no listener of its own needs Node.ExternalURL")
+	}
+	if len(cfg.Slots) == 0 {
+		cfg.MaxSessions = cmp.Or(cfg.MaxSessions, runtime.NumCPU())
+		if cfg.Slots, err = driver.Detect(ctx, driver.DetectConfig{Count: cfg.MaxSessions, Logger: cfg.Logger}); err != nil {
+			return err
+		}
+	}
+	s.node, err = grid.NewNode(s.parts.Bus, cfg)
+	return err
+}

@@ -1,0 +1,119 @@
+package gridserver
+
+import (
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/gridhttp"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// routes is what a server answers to.
+type routes struct {
+	// public is the router, the node, or a bare status: whatever no pattern takes.
+	public  http.Handler
+	mux     *http.ServeMux
+	handler http.Handler
+	protect func(http.Handler) http.Handler
+	prefix  string
+}
+
+func (s *Server) mount() {
+	cfg, p := &s.cfg, s.parts
+	internal := gridhttp.HandlerConfig{
+		Secret: cfg.Secret, AllowUnauthenticated: cfg.AllowUnauthenticated, Done: s.tasks.Context().Done(),
+		AllowedHosts: slices.Clip(cfg.Router.Access.AllowedHosts),
+	}
+	for _, external := range []string{cfg.Router.ExternalURL, cfg.Node.ExternalURL} {
+		if u, err := url.Parse(external); err == nil && u.Host != "" {
+			internal.AllowedHosts = append(internal.AllowedHosts, u.Hostname())
+		}
+	}
+	s.mux, s.prefix = http.NewServeMux(), strings.TrimRight("/"+strings.Trim(cfg.PathPrefix, "/"), "/")
+	s.handler, s.protect = http.HandlerFunc(s.route), internal.Protect
+	switch {
+	case s.role == Standalone:
+		s.public = s.router
+	case s.role.Has(Router):
+		s.public = gridhttp.RouterHandler(s.router, internal)
+	case s.role.Has(Node):
+		s.public = gridhttp.NodeHandler(s.node, internal)
+	default:
+		s.public = http.HandlerFunc(serveBareStatus)
+	}
+	if s.role != Standalone {
+		// A router and a distributor pass their bus on, so a node can join at either.
+		if s.role.Has(EventBus | Distributor | Router) {
+			s.mux.Handle(gridhttp.EventBusPath, gridhttp.EventBusHandler(p.Bus, internal))
+		}
+		if s.role.Has(SessionMap) {
+			s.mux.Handle(gridhttp.SessionMapPath, gridhttp.SessionMapHandler(p.Sessions, internal))
+		}
+		if s.role.Has(Queue) {
+			s.mux.Handle(gridhttp.QueuePath, gridhttp.QueueHandler(p.Queue, internal))
+		}
+		if s.role.Has(Distributor) {
+			s.mux.Handle(gridhttp.DistributorPath, gridhttp.DistributorHandler(p.Distributor, internal))
+		}
+	}
+	switch {
+	case s.role.Has(Router):
+		s.protect = s.router.Access().Protect
+		s.handler = gridhttp.OperatorHandler(p, s.router.Access(), internal, s.handler)
+	case s.role.Has(Distributor):
+		// Selenium's scripts drain a node here. It has no clients, so reading needs the secret too.
+		access := grid.Access{AllowUnauthenticated: cfg.AllowUnauthenticated, AllowedHosts: internal.AllowedHosts, Token: cfg.Secret}
+		s.handler = gridhttp.OperatorHandler(p, access, internal, s.handler)
+	}
+}
+
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	// Commands skip the mux, and so does any path that it would redirect.
+	if path := r.URL.Path; !strings.HasPrefix(path, "/session/") && !strings.Contains(path, "//") {
+		if _, pattern := s.mux.Handler(r); pattern != "" {
+			s.mux.ServeHTTP(w, r)
+			return
+		}
+	}
+	s.public.ServeHTTP(w, r)
+}
+
+// ServeHTTP serves all that the server's listener does.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Not /session, for one, if the prefix is /se.
+	if rest, ok := strings.CutPrefix(r.URL.Path, s.prefix); ok && s.prefix != "" && (rest == "" || rest[0] == '/') {
+		http.StripPrefix(s.prefix, s.handler).ServeHTTP(w, r)
+		return
+	}
+	s.handler.ServeHTTP(w, r)
+}
+
+// Handle serves an [http.ServeMux] pattern, behind the checks that the server's
+// clients pass: the router's, or with no router, the Secret. Call it, like Use,
+// only from an [Addon]'s Attach.
+func (s *Server) Handle(pattern string, h http.Handler) { s.mux.Handle(pattern, s.protect(h)) }
+
+// Use puts middleware in front of everything, the server's own checks included.
+func (s *Server) Use(middleware func(next http.Handler) http.Handler) {
+	s.handler = middleware(s.handler)
+}
+
+// serveBareStatus answers probes for a role that has no status of its own.
+func serveBareStatus(w http.ResponseWriter, r *http.Request) {
+	switch r.URL.Path {
+	case "/status":
+		_ = protocol.WriteValue(w, struct {
+			Ready   bool   `json:"ready"`
+			Message string `json:"message"`
+		}{true, "Ready"})
+	case "/readyz":
+		_, _ = io.WriteString(w, "Ready")
+	default:
+		protocol.WriteError(w, protocol.ErrUnknownCommand.Errorf(
+			"there is nothing at %s %.200s; this is a part of a grid, and clients go to its router", r.Method, r.URL.EscapedPath()))
+	}
+}

@@ -1,0 +1,171 @@
+package gridserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/internal/lifecycle"
+)
+
+// Server is the components of a grid that run in this process.
+type Server struct {
+	role  Role
+	cfg   Config
+	parts grid.Parts
+
+	// Those that the server made, and so must stop.
+	router      *grid.LocalRouter
+	distributor *grid.LocalDistributor
+	node        *grid.LocalNode
+	closers     []func()
+
+	routes
+	listener *listener
+	url      string
+	// tasks are the addons'. Their context also ends the calls that wait.
+	tasks    *lifecycle.Group
+	stopOnce sync.Once
+	done     chan struct{}
+	doneOnce sync.Once
+}
+
+func start(ctx context.Context, role Role, cfg Config, listen bool) (_ *Server, err error) {
+	s := &Server{role: role, cfg: cfg.copy(), tasks: lifecycle.NewGroup(), done: make(chan struct{})}
+	defer func() {
+		if err != nil {
+			_ = s.Close()
+			if cfg.Listener != nil {
+				_ = cfg.Listener.Close()
+			}
+		}
+	}()
+	for _, addon := range cfg.Addons {
+		if err := addon.Configure(role, &s.cfg); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	if listen {
+		if err := s.listen(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.makeParts(ctx); err != nil {
+		return nil, err
+	}
+	s.mount()
+	for _, addon := range cfg.Addons {
+		if err := addon.Attach(s); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.startParts(ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) startParts(ctx context.Context) error {
+	if s.distributor != nil {
+		s.distributor.Start(ctx)
+	}
+	if s.router != nil {
+		s.router.Start(ctx)
+	}
+	if s.node != nil && s.distributor != nil {
+		// So that the first request finds the node there.
+		status, _ := s.node.Status(ctx)
+		if err := s.distributor.AddNode(ctx, status); err != nil {
+			return err
+		}
+	}
+	if s.listener != nil {
+		s.listener.serve(s, s.cfg.Logger, s.finish)
+	}
+	if s.node != nil {
+		s.node.Start(ctx)
+		s.Go(func(ctx context.Context) {
+			select {
+			case <-s.node.Done():
+				s.finish()
+			case <-ctx.Done():
+			}
+		})
+	}
+	return ctx.Err()
+}
+
+func (s *Server) finish() { s.doneOnce.Do(func() { close(s.done) }) }
+
+// URL returns the server's address, or "" if it has no listener. If it listens on
+// all interfaces, the host is the one that other machines are likeliest to reach.
+func (s *Server) URL() string { return s.url }
+
+// Role returns the components that the server runs.
+func (s *Server) Role() Role { return s.role }
+
+// Parts returns the components that the server works with, wherever they run.
+// Those that it has no use for are nil.
+func (s *Server) Parts() grid.Parts { return s.parts }
+
+// Node returns the server's node, or nil.
+func (s *Server) Node() *grid.LocalNode { return s.node }
+
+// Distributor returns the distributor that the server made, or nil.
+func (s *Server) Distributor() *grid.LocalDistributor { return s.distributor }
+
+// Go runs task until the server stops, which ends ctx and waits for it. By then
+// the server's own sessions have ended.
+func (s *Server) Go(task func(ctx context.Context)) { s.tasks.Go(task) }
+
+// Done is closed when the server has no more to do: its node has drained, its
+// listener has failed, or it was shut down. Its owner should then call Close.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Shutdown stops the server gently. It refuses new sessions and queued ones at once,
+// and lets its node's sessions, and commands under way, go on until ctx ends. It
+// then ends them, and returns ctx's error. Sessions on other servers keep running.
+//
+// Either way nothing of the server is left on return. It may be called again, also
+// during an earlier call, to cut that short.
+func (s *Server) Shutdown(ctx context.Context) error {
+	var err error
+	if s.router != nil {
+		s.router.Drain()
+	}
+	if s.node != nil {
+		err = s.node.Shutdown(ctx)
+	}
+	s.stopOnce.Do(func() {
+		if s.distributor != nil {
+			_ = s.distributor.Close()
+		}
+		if s.router != nil {
+			_ = s.router.Close()
+		}
+		s.tasks.Stop()
+	})
+	if s.listener != nil {
+		err = cmp.Or(s.listener.shutdown(ctx), err)
+	}
+	for _, closer := range s.closers {
+		closer()
+	}
+	s.finish()
+	return err
+}
+
+// Close is Shutdown with no wait: sessions end now.
+func (s *Server) Close() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	if err := s.Shutdown(ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
