@@ -2,7 +2,9 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -21,7 +23,8 @@ func WriteValue[T any](w http.ResponseWriter, value T) error {
 	return writeJSON(w, http.StatusOK, Envelope[T]{value})
 }
 
-// WriteSessions answers GET /sessions, which only JSON Wire has.
+// WriteSessions answers GET /sessions, which only JSON Wire has. It shows the
+// capabilities that it is given, so redact them first.
 func WriteSessions(w http.ResponseWriter, sessions []Session) error {
 	type entry struct {
 		ID           SessionID    `json:"id"`
@@ -29,7 +32,7 @@ func WriteSessions(w http.ResponseWriter, sessions []Session) error {
 	}
 	entries := make([]entry, len(sessions))
 	for i, s := range sessions {
-		entries[i] = entry{s.ID, s.Capabilities}
+		entries[i] = entry{s.ID, legacyReply(s.Capabilities)}
 	}
 	return writeJSON(w, http.StatusOK, legacyEnvelope[[]entry]{Value: entries})
 }
@@ -45,6 +48,11 @@ type legacyEnvelope[T any] struct {
 func WriteError(w http.ResponseWriter, err error) {
 	e := AsError(err)
 	// A client that has left cannot be told that its error was not sent.
+	if e.Dialect == JSONWire {
+		status, body := e.encodeLegacy(nil)
+		_ = writeJSON(w, status, body)
+		return
+	}
 	_ = writeJSON(w, e.HTTPStatus(), Envelope[*Error]{e})
 }
 
@@ -54,46 +62,96 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) error {
 		WriteError(w, ErrUnknown.Errorf("the reply cannot be encoded: %v", err))
 		return err
 	}
-	header := w.Header()
-	header.Set("Content-Type", ContentType)
-	header.Set("Content-Length", strconv.Itoa(len(data)))
-	header.Set("Cache-Control", "no-cache")
+	setReplyHeader(w.Header(), int64(len(data)))
 	w.WriteHeader(status)
 	_, err = w.Write(data)
 	return err
 }
 
-// ParseError returns the [*Error] in a reply, or nil if the reply is a success.
-// A failure whose body is no WebDriver error, such as a proxy's HTML, gets the
-// code that fits its status and the start of its text.
+// setReplyHeader describes a JSON body, whose length is negative if unknown.
+func setReplyHeader(header http.Header, length int64) {
+	header.Set("Content-Type", ContentType)
+	header.Set("Cache-Control", "no-cache")
+	if length >= 0 {
+		header.Set("Content-Length", strconv.FormatInt(length, 10))
+	}
+}
+
+// ParseError returns the [*Error] in a reply of either dialect, or nil if the
+// reply is a success. A JSON Wire failure may come with HTTP status 200. A failure
+// whose body is no WebDriver error, such as a proxy's HTML, gets the code that
+// fits its status and the start of its text.
 func ParseError(status int, body []byte) error {
-	if status < http.StatusMultipleChoices {
-		return nil
-	}
-	var reply Envelope[struct {
-		Error
-		// Selenium sends a list here when a session is not created.
-		Stacktrace json.RawMessage `json:"stacktrace"`
-	}]
-	if json.Unmarshal(body, &reply) == nil && reply.Value.Code != "" {
-		e := reply.Value.Error
-		if json.Unmarshal(reply.Value.Stacktrace, &e.Stacktrace) != nil {
-			e.Stacktrace = string(reply.Value.Stacktrace)
+	_, err := parseReply(status, body)
+	return err
+}
+
+// parseReply returns the value of a reply, which is nil if it has none, or the
+// error that it reports.
+func parseReply(httpStatus int, body []byte) (value []byte, err error) {
+	legacyStatus := 0
+	for key, raw := range members(body) {
+		switch string(key) {
+		case "value":
+			value = raw
+		case "status":
+			legacyStatus, _ = strconv.Atoi(string(raw)) // Anything else is not JSON Wire's status.
 		}
-		return &e
 	}
-	code := ErrUnknown
+	if httpStatus < http.StatusMultipleChoices && legacyStatus == 0 {
+		return value, nil
+	}
+	e := decodeError(value)
+	_, known := legacyStatusOf(e.Code)
+	switch {
+	case known, e.Code != "" && legacyStatus == 0:
+	case legacyStatus == 0 || httpStatus == http.StatusNotImplemented:
+		e.Code = codeOfHTTPStatus(httpStatus)
+		e.Message = fmt.Sprintf("HTTP %d: %s", httpStatus, cmp.Or(e.Message, excerpt(body)))
+	default:
+		e.Code = codeOfLegacyStatus(legacyStatus)
+		e.Message = cmp.Or(e.Message, fmt.Sprintf("JSON Wire status %d", legacyStatus))
+	}
+	if e.Code == ErrUnexpectedAlertOpen && e.Data == nil {
+		if alert := cmp.Or(e.Alert, chromedriverAlertText(e.Message)); alert != nil {
+			e.Data, _ = json.Marshal(alert) // A string always encodes.
+		}
+	}
+	return nil, &e.Error
+}
+
+// decodeError takes what it can from the value of a failure.
+func decodeError(value []byte) legacyError {
+	var wire struct {
+		legacyError
+		// JSON Wire has a list here, and so has Selenium when a session is not created.
+		Stacktrace json.RawMessage `json:"stacktrace"`
+	}
+	if isString(value) {
+		_ = json.Unmarshal(value, &wire.Message)
+	} else {
+		_ = json.Unmarshal(value, &wire)
+	}
+	e := wire.legacyError
+	if json.Unmarshal(wire.Stacktrace, &e.Stacktrace) != nil {
+		e.Stacktrace = string(wire.Stacktrace)
+	}
+	return e
+}
+
+func codeOfHTTPStatus(status int) ErrorCode {
 	switch status {
 	case http.StatusBadRequest:
-		code = ErrInvalidArgument
+		return ErrInvalidArgument
 	case http.StatusNotFound:
-		code = ErrUnknownCommand
+		return ErrUnknownCommand
 	case http.StatusMethodNotAllowed:
-		code = ErrUnknownMethod
+		return ErrUnknownMethod
 	case http.StatusNotImplemented:
-		code = ErrUnsupportedOperation
+		return ErrUnsupportedOperation
+	default:
+		return ErrUnknown
 	}
-	return code.Errorf("HTTP %d: %s", status, excerpt(body))
 }
 
 func excerpt(body []byte) string {

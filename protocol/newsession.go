@@ -3,9 +3,10 @@ package protocol
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
+	"maps"
 	"math"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -22,9 +23,13 @@ const (
 	MaxFirstMatch = 64
 )
 
-// ParseNewSession reads the body of POST /session, validates it, and merges
-// alwaysMatch into each firstMatch entry. It fills in the request's Capabilities,
-// Metadata, Dialect and Options. Every error is an [ErrInvalidArgument].
+// ParseNewSession reads the body of POST /session in either dialect, validates it,
+// and merges alwaysMatch into each firstMatch entry. It fills in the request's
+// Capabilities, Metadata, Dialect and Options. Legacy keys, such as version and
+// chromeOptions, come out in their W3C spelling.
+//
+// Every error is an [ErrInvalidArgument], in the client's dialect if the body
+// shows one.
 func ParseNewSession(body []byte) (SessionRequest, error) {
 	if err := checkShape(body); err != nil {
 		return SessionRequest{}, err
@@ -33,22 +38,30 @@ func ParseNewSession(body []byte) (SessionRequest, error) {
 	if err := json.Unmarshal(body, &top); err != nil {
 		return SessionRequest{}, ErrInvalidArgument.Errorf("the new-session body is not a JSON object: %v", err)
 	}
-	alternatives, err := parseAlternatives(top["capabilities"])
+	asked, err := splitHandshake(top)
 	if err != nil {
 		return SessionRequest{}, err
 	}
-	req := SessionRequest{Capabilities: alternatives}
-	if req.Options, err = takeOptions(alternatives); err != nil {
-		return SessionRequest{}, err
+	req := SessionRequest{Dialect: asked.dialect()}
+	if req.Capabilities, err = asked.alternatives(); err == nil {
+		req.Options, err = takeOptions(req.Capabilities)
 	}
-	// Passed on, these would reach a driver unchecked.
-	delete(top, "capabilities")
-	delete(top, "desiredCapabilities")
-	delete(top, "requiredCapabilities")
-	if len(top) > 0 {
+	if err != nil {
+		refusal := AsError(err)
+		refusal.Dialect = req.Dialect
+		return SessionRequest{}, refusal
+	}
+	if maps.DeleteFunc(top, holdsCapabilities); len(top) > 0 {
 		req.Metadata = top
 	}
 	return req, nil
+}
+
+// holdsCapabilities picks the top-level keys that, passed on, would take
+// capabilities to a driver unchecked. A driver written in Go ignores their case.
+func holdsCapabilities(key string, _ json.RawMessage) bool {
+	return strings.EqualFold(key, "capabilities") || strings.EqualFold(key, "desiredCapabilities") ||
+		strings.EqualFold(key, "requiredCapabilities")
 }
 
 // checkShape enforces the limits in one pass, before anything is allocated.
@@ -79,52 +92,6 @@ func checkShape(body []byte) error {
 		return ErrInvalidArgument.Errorf("the new-session body is over the limit of %d values", MaxNewSessionValues)
 	}
 	return nil
-}
-
-func parseAlternatives(raw json.RawMessage) ([]Capabilities, error) {
-	var outer Capabilities
-	if outer.UnmarshalJSON(raw) != nil || outer == nil {
-		return nil, ErrInvalidArgument.Errorf(`the new-session body needs a "capabilities" object`)
-	}
-	always := Capabilities{}
-	if value := outer["alwaysMatch"]; value != nil {
-		var err error
-		if always, err = validated("alwaysMatch", value); err != nil {
-			return nil, err
-		}
-	}
-	entries, isList := outer["firstMatch"].([]any)
-	switch {
-	case !isList && outer["firstMatch"] != nil:
-		return nil, ErrInvalidArgument.Errorf("firstMatch must be a list")
-	case len(entries) == 0:
-		// The standard refuses an empty list, but Selenium 3 for Java sends one.
-		return []Capabilities{always}, nil
-	case len(entries) > MaxFirstMatch:
-		return nil, ErrInvalidArgument.Errorf("firstMatch is over the limit of %d entries", MaxFirstMatch)
-	case len(entries)*len(raw) > MaxNewSessionSize && len(entries)*encodedSize(always) > MaxNewSessionSize:
-		return nil, ErrInvalidArgument.Errorf("alwaysMatch merged into %d firstMatch entries is over the limit of %d MiB",
-			len(entries), MaxNewSessionSize>>20)
-	}
-	alternatives := make([]Capabilities, len(entries))
-	for i, entry := range entries {
-		first, err := validated(fmt.Sprintf("firstMatch[%d]", i), entry)
-		if err != nil {
-			return nil, err
-		}
-		for key := range first {
-			if _, both := always[key]; both {
-				return nil, ErrInvalidArgument.Errorf("%q is in both alwaysMatch and firstMatch[%d]", key, i)
-			}
-		}
-		alternatives[i] = always.With(first)
-	}
-	return alternatives, nil
-}
-
-func encodedSize(c Capabilities) int {
-	data, _ := json.Marshal(c) // It was decoded from JSON.
-	return len(data)
 }
 
 // takeOptions removes the grid's options from the alternatives, which must agree.
@@ -175,13 +142,18 @@ type newSessionReply struct {
 	Capabilities Capabilities `json:"capabilities"`
 }
 
-// EncodeNewSession returns the body that asks a driver for caps, with metadata as
-// further top-level keys. It leaves out or respells what clients send and drivers
-// refuse, such as keys that are neither standard nor prefixed.
+// EncodeNewSession returns the body that asks a driver of either dialect for caps,
+// with metadata as further top-level keys. It leaves out or respells what clients
+// send and drivers refuse, such as keys that are neither standard nor prefixed.
+// The JSON Wire half asks for nothing that the W3C half does not.
 func EncodeNewSession(caps Capabilities, metadata map[string]json.RawMessage) ([]byte, error) {
-	body := map[string]any{"capabilities": map[string][]Capabilities{"firstMatch": {strict(caps)}}}
+	caps = strict(caps)
+	body := map[string]any{
+		"capabilities":        map[string][]Capabilities{"firstMatch": {caps}},
+		"desiredCapabilities": legacyRequest(caps),
+	}
 	for key, value := range metadata {
-		if _, taken := body[key]; !taken {
+		if !holdsCapabilities(key, value) {
 			body[key] = value
 		}
 	}
@@ -189,19 +161,30 @@ func EncodeNewSession(caps Capabilities, metadata map[string]json.RawMessage) ([
 }
 
 // ParseNewSessionReply reads a driver's answer to POST /session. It fills in the
-// session's ID and Capabilities, and gives the driver's dialect as its Dialect.
+// session's ID and its Capabilities, in W3C keys, and gives the driver's dialect
+// as its Dialect.
 func ParseNewSessionReply(status int, body []byte) (Session, error) {
 	if err := ParseError(status, body); err != nil {
 		return Session{}, err
 	}
-	var reply Envelope[newSessionReply]
-	if json.Unmarshal(body, &reply) != nil || reply.Value.ID == "" {
-		return Session{}, ErrSessionNotCreated.Errorf("the driver's reply has no session id: %s", excerpt(body))
+	var legacy legacyEnvelope[Capabilities]
+	if json.Unmarshal(body, &legacy) == nil {
+		id, caps := SessionID(legacy.Value.Text("sessionId")), legacy.Value.Object("capabilities")
+		// Some servers mix the two forms. Only W3C nests the capabilities.
+		if id != "" && (caps != nil || legacy.Session == nil) {
+			return Session{ID: id, Capabilities: caps}, nil
+		}
+		if legacy.Session != nil && *legacy.Session != "" {
+			return Session{ID: *legacy.Session, Capabilities: withW3CKeys(legacy.Value), Dialect: JSONWire}, nil
+		}
 	}
-	return Session{ID: reply.Value.ID, Capabilities: reply.Value.Capabilities}, nil
+	return Session{}, ErrSessionNotCreated.Errorf("the driver's reply has no session id: %s", excerpt(body))
 }
 
 // WriteNewSession tells a client of its new session, in the session's dialect.
 func WriteNewSession(w http.ResponseWriter, s Session) error {
-	return WriteValue(w, newSessionReply{s.ID, s.Capabilities})
+	if s.Dialect == JSONWire {
+		return writeJSON(w, http.StatusOK, legacyEnvelope[Capabilities]{Session: &s.ID, Value: legacyReply(s.Capabilities)})
+	}
+	return WriteValue(w, newSessionReply{s.ID, s.Capabilities.With(nil)})
 }

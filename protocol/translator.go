@@ -1,6 +1,12 @@
 package protocol
 
-import "net/http"
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+)
 
 // TranslatorConfig describes the session that a [Translator] serves.
 type TranslatorConfig struct {
@@ -8,24 +14,98 @@ type TranslatorConfig struct {
 	Client, Driver Dialect
 	// Session is the session's id.
 	Session SessionID
-	// Capabilities are the session's, as the client was told them.
+	// Capabilities are the session's, in W3C keys, as the client was told them.
 	Capabilities Capabilities
-	// Transport carries requests to the driver. Their URLs hold only a path.
+	// Transport carries requests to the driver. Their URLs differ from the
+	// client's in the path alone. It is required.
 	Transport http.RoundTripper
 }
 
 // Translator carries the commands of one session from a client to a driver,
-// whichever dialect each speaks.
+// whichever dialect each speaks. Old clients mix dialects, so it takes the routes
+// and bodies of both in any session. The client's dialect fixes only the envelope,
+// the key of an element and the meaning of an attribute.
+//
+// When the dialects agree, a command in that dialect passes through: the Transport
+// gets the client's own request, and the client the driver's own response. Only
+// where the dialects share a route and differ in its body, as in a find, is the
+// body read first.
+//
+// A Translator holds what the two dialects keep differently, such as held keys, so
+// all of a session's commands must go through the same one. It is safe for
+// concurrent use. As a driver does, it runs translated commands one at a time.
 type Translator struct {
 	config TranslatorConfig
+	// appium serves locators and routes that no browser's driver does.
+	appium bool
+	// legacyUpload marks a driver that takes uploads at JSON Wire's route alone.
+	legacyUpload bool
+	// heldKeys is a [modifiers]. It is read without the turn, and set with it.
+	heldKeys atomic.Uint32
+
+	// turn is a lock that a command can give up waiting for. It guards the rest.
+	turn     chan struct{}
+	timeouts timeouts
+	pointer  pointerState
 }
 
 // NewTranslator returns a translator for one session.
 func NewTranslator(config TranslatorConfig) *Translator {
-	return &Translator{config: config}
+	caps := config.Capabilities
+	t := &Translator{config: config, turn: make(chan struct{}, 1), timeouts: initialTimeouts(caps)}
+	for _, key := range [...]string{"automationName", "appium:automationName", "deviceName", "appium:deviceName"} {
+		t.appium = t.appium || caps[key] != nil
+	}
+	t.legacyUpload = caps.Object("chrome")["chromedriverVersion"] != nil || caps.Object("msedge")["msedgedriverVersion"] != nil
+	return t
 }
 
-// RoundTrip runs one command, whose path starts with /session/{id}.
+// RoundTrip runs one command, whose path starts with /session/{id}. It may make
+// several requests of the driver, but never repeats one that took effect. A command
+// that fails gives a response in the client's dialect. The only errors are those
+// of the Transport, of the request's context and of a body, each unchanged.
 func (t *Translator) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.config.Transport.RoundTrip(req)
+	_, path, ok := SplitSessionPath(cmp.Or(req.URL.RawPath, req.URL.Path))
+	if !ok || strings.EqualFold(req.Header.Get("Upgrade"), "websocket") {
+		return t.config.Transport.RoundTrip(req)
+	}
+	found := commandRoutes.find(req.Method, path)
+	if t.isNative(found) && !t.mustRead(req, found.command) {
+		return t.config.Transport.RoundTrip(req)
+	}
+	x := &exchange{Translator: t, req: req, match: found}
+	resp, err := x.serve()
+	if broken, ok := errors.AsType[brokenLine](err); ok {
+		return nil, broken.error
+	} else if err != nil {
+		return x.failure(err), nil
+	}
+	return resp, nil
+}
+
+// isNative reports whether both ends speak the dialect of a request's route.
+func (t *Translator) isNative(found match) bool {
+	return t.config.Client == t.config.Driver && (found.command == nil || found.route == t.driverRoute(found.command))
+}
+
+// mustRead reports whether a request at a native route may still need help.
+func (t *Translator) mustRead(req *http.Request, c *command) bool {
+	if c == nil || c.upload {
+		return false
+	}
+	understood := c.stepFor(t.config.Driver).understood
+	if req.Method != http.MethodPost {
+		return understood != nil && !understood(t, nil)
+	}
+	// W3C drivers refuse the empty or null body that old clients send.
+	hollow := req.ContentLength == 0 || req.ContentLength == int64(len("null"))
+	return understood != nil || (hollow && t.config.Driver == W3C)
+}
+
+// driverRoute returns the driver's own route for c, or "" if it has none.
+func (t *Translator) driverRoute(c *command) route {
+	if t.config.Driver == JSONWire || (c.upload && t.legacyUpload) {
+		return c.legacy
+	}
+	return c.w3c
 }

@@ -89,10 +89,12 @@ func strict(caps Capabilities) Capabilities {
 			out[key] = value
 		}
 	}
-	if options := out.Object("goog:chromeOptions"); options["w3c"] != nil {
-		options = options.With(nil)
-		delete(options, "w3c")
-		out["goog:chromeOptions"] = options
+	for _, key := range []string{chromeOptionsKey, edgeOptionsKey} {
+		if options := out.Object(key); options["w3c"] != nil {
+			options = options.With(nil)
+			delete(options, "w3c")
+			out[key] = options
+		}
 	}
 	delete(out, "proxy")
 	if proxy := strictProxy(caps.Object("proxy")); proxy != nil {
@@ -111,7 +113,11 @@ func strictProxy(loose Capabilities) Capabilities {
 		return value == nil || value == "" || key == "ftpProxy" || key == "autodetect"
 	})
 	if hosts := proxy.Text("noProxy"); hosts != "" {
-		proxy["noProxy"] = strings.FieldsFunc(hosts, func(r rune) bool { return r == ',' || r == ' ' })
+		list := []any{}
+		for host := range strings.FieldsFuncSeq(hosts, func(r rune) bool { return r == ',' || r == ' ' }) {
+			list = append(list, host)
+		}
+		proxy["noProxy"] = list
 	}
 	if proxy["socksProxy"] != nil && proxy["socksVersion"] == nil {
 		proxy["socksVersion"] = 5
