@@ -157,7 +157,7 @@ var commandRoutes = newRouteTree([]command{
 	legacyOnly("POST /touch/doubleclick", tap(2, 0)),
 	legacyOnly("POST /touch/longclick", tap(1, longPressMillis)),
 	legacyOnly("POST /touch/down", touchAt(pointerDown)),
-	legacyOnly("POST /touch/move", touchAt()),
+	legacyOnly("POST /touch/move", touchAt(pointerMove)),
 	legacyOnly("POST /touch/up", touchAt(pointerUp)),
 	legacyOnly("POST /touch/scroll", touchScroll),
 	legacyOnly("POST /touch/flick", touchFlick),

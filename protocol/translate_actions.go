@@ -99,7 +99,7 @@ func checkSources(sources []inputSource) error {
 			switch {
 			case a.Type == pause:
 				continue
-			case oneOf(device, "pen", "wheel"), a.Type == "pointerCancel":
+			case oneOf(device, "pen", wheel), a.Type == "pointerCancel":
 				return ErrUnsupportedOperation.Errorf("a JSON Wire driver has no %s for a %s", a.Type, device)
 			case device == keyboard && oneOf(a.Type, keyDown, keyUp) && a.Value != "":
 			case oneOf(device, mouse, finger) && oneOf(a.Type, pointerDown, pointerUp, pointerMove):
@@ -199,9 +199,25 @@ func (a action) origin() (name string, id elementID, err error) {
 	return "", id, nil
 }
 
-// JSON Wire has no move to a point of the viewport, so it is measured from the root element.
-const rootCornerScript = `var root = document.documentElement, r = root.getBoundingClientRect();
-return {element: root, x: r.left, y: r.top, width: window.innerWidth, height: window.innerHeight};`
+const rootScript = `return {element: document.documentElement, width: window.innerWidth, height: window.innerHeight};`
+
+// fromRoot measures a point of the viewport from the root element, as JSON Wire has
+// no other way to move there.
+func (x *exchange) fromRoot(at point) (elementID, point, error) {
+	root, err := as[struct {
+		Element elementID
+		size
+	}](x.script(rootScript))
+	if err != nil {
+		return "", point{}, err
+	}
+	if at.X < 0 || at.Y < 0 || at.X > root.Width || at.Y > root.Height {
+		return "", point{}, ErrMoveTargetOutOfBounds.Errorf("(%v, %v) is outside the viewport", at.X, at.Y)
+	}
+	// Drivers differ on whether the root scrolls with the page.
+	corner, err := as[point](x.callOn(root.Element, "GET /element/*/location_in_view"))
+	return root.Element, point{at.X - corner.X, at.Y - corner.Y}, err
+}
 
 func (x *exchange) replayMouseMove(a action) error {
 	origin, id, err := a.origin()
@@ -212,17 +228,9 @@ func (x *exchange) replayMouseMove(a action) error {
 	switch origin {
 	case "pointer":
 	case "viewport":
-		root, err := as[struct {
-			Element elementID
-			rect
-		}](x.script(rootCornerScript))
-		if err != nil {
+		if move["element"], offset, err = x.fromRoot(a.point); err != nil {
 			return err
 		}
-		if a.X < 0 || a.Y < 0 || a.X > root.Width || a.Y > root.Height {
-			return ErrMoveTargetOutOfBounds.Errorf("(%v, %v) is outside the viewport", a.X, a.Y)
-		}
-		move["element"], offset = root.Element, point{a.X - root.X, a.Y - root.Y}
 	default:
 		if move["element"] = id; offset == (point{}) {
 			_, err = x.call("POST /moveto", move)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -36,21 +35,9 @@ func (l locator) css() (string, error) {
 		if value = strings.TrimSpace(value); value == "" || strings.ContainsAny(value, " \t\n\f\r") {
 			return "", ErrInvalidSelector.Errorf("a class name must be one word, not %q", l.Value)
 		}
-		// Drivers put a dot before the name, so suites use "a.b" to ask for two classes.
-		if names := strings.Split(value, "."); len(names) > 1 && !slices.Contains(names, "") {
-			return classSelector(value) + "," + classSelector(names...), nil
-		}
-		return classSelector(value), nil
+		return "[class~=" + cssString(value) + "]", nil
 	}
 	return "", nil
-}
-
-func classSelector(names ...string) string {
-	var selector strings.Builder
-	for _, name := range names {
-		selector.WriteString("[class~=" + cssString(name) + "]")
-	}
-	return selector.String()
 }
 
 func cssString(text string) string {
@@ -106,7 +93,7 @@ func (x *exchange) findInShadow() (found []json.RawMessage, err error) {
 	if selector == "" {
 		return nil, ErrUnsupportedOperation.Errorf("a JSON Wire driver can search a shadow root by CSS only, not by %q", l.Using)
 	}
-	root := object{legacyElementKey: x.param(0), shadowRootKey: x.param(0)}
+	root := x.element()
 	err = x.poll(x.timeouts.duration(implicitWait), func() (done bool, err error) {
 		if found, err = as[[]json.RawMessage](x.script(findInShadowScript, root, selector)); err == nil && found == nil {
 			err = ErrInvalidSelector.Errorf("%q is not a CSS selector", selector)

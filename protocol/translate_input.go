@@ -3,11 +3,10 @@ package protocol
 import (
 	"cmp"
 	"encoding/json"
-	"math"
 	"slices"
 )
 
-// This file turns JSON Wire's mouse, touch and keys into W3C actions.
+// This file turns JSON Wire's mouse and keys into W3C actions.
 
 // The types of action.
 const (
@@ -24,13 +23,14 @@ const (
 	keyboard = "key"
 	mouse    = "mouse"
 	finger   = "touch"
+	wheel    = "wheel"
 )
 
 // perform runs actions on one device. Its id never changes, so the driver keeps
 // its position and what it holds from one command to the next.
 func (x *exchange) perform(device string, actions ...object) (json.RawMessage, error) {
 	source := object{"id": "jsonwire-" + device, "type": device, "actions": actions}
-	if device != keyboard {
+	if device == mouse || device == finger {
 		source["type"], source["parameters"] = "pointer", object{"pointerType": device}
 	}
 	return x.do("POST /actions", object{"actions": []object{source}})
@@ -153,93 +153,6 @@ func mouseButtons(types ...string) handler {
 		}
 		return x.perform(mouse, buttonActions(g.Button, types...)...)
 	}
-}
-
-const longPressMillis = 1000
-
-// touchElement decodes a gesture, and returns the move to its element, if it has one.
-func (x *exchange) touchElement(g *gesture) (move object, err error) {
-	if err := x.decode(g); err != nil || g.Element == "" {
-		return nil, err
-	}
-	return x.moveTo(g.Element, nil)
-}
-
-func tap(times, holdMillis int) handler {
-	return func(x *exchange) (json.RawMessage, error) {
-		move, err := x.touchElement(&gesture{})
-		if move == nil {
-			return nil, cmp.Or(err, x.needs("an element"))
-		}
-		once := slices.Insert(buttonActions(0, pointerDown, pointerUp), 1, object{"type": pause, "duration": holdMillis})
-		return x.perform(finger, append([]object{move}, slices.Repeat(once, times)...)...)
-	}
-}
-
-func touchAt(types ...string) handler {
-	return func(x *exchange) (json.RawMessage, error) {
-		var g gesture
-		if err := x.decode(&g); err != nil {
-			return nil, err
-		}
-		at := pair(g.X, g.Y)
-		if at == nil {
-			return nil, x.needs("x and y")
-		}
-		return x.perform(finger, append([]object{moveAction("viewport", *at, 0)}, buttonActions(0, types...)...)...)
-	}
-}
-
-// touchScroll drags against the offset, so that the page scrolls by it.
-func touchScroll(x *exchange) (json.RawMessage, error) {
-	const dragMillis, restMillis = 300, 150
-	var g gesture
-	start, err := x.touchElement(&g)
-	offset := pair(g.XOffset, g.YOffset)
-	if err != nil || offset == nil {
-		return nil, cmp.Or(err, x.needs("xoffset and yoffset"))
-	}
-	return x.swipe(start, point{-offset.X, -offset.Y}, dragMillis, restMillis)
-}
-
-func touchFlick(x *exchange) (json.RawMessage, error) {
-	const flickSeconds, longestSeconds = 0.2, 10
-	var g gesture
-	start, err := x.touchElement(&g)
-	if err != nil {
-		return nil, err
-	}
-	seconds, by := flickSeconds, pair(g.XOffset, g.YOffset)
-	if speed := pair(g.XSpeed, g.YSpeed); speed != nil {
-		by = &point{speed.X * seconds, speed.Y * seconds}
-	} else if by == nil {
-		return nil, x.needs("xoffset and yoffset, or xspeed and yspeed")
-	} else if g.Speed > 1 { // Selenium's clients send 0 for normal and 1 for fast.
-		seconds = min(math.Hypot(by.X, by.Y)/g.Speed, longestSeconds)
-	}
-	return x.swipe(start, *by, int(seconds*1000), 0)
-}
-
-// swipe drags a finger from start, or from the middle of the viewport, as far as
-// the viewport allows.
-func (x *exchange) swipe(start object, by point, dragMillis, restMillis int) (json.RawMessage, error) {
-	view, err := as[size](x.script(`return {width: window.innerWidth, height: window.innerHeight};`))
-	if isMissing(err) {
-		view, err = as[size](x.call("GET /window/rect", nil))
-	}
-	if err != nil {
-		return nil, err
-	}
-	if start == nil {
-		start = moveAction("viewport", point{view.Width / 2, view.Height / 2}, 0)
-	}
-	if fromX, _ := start["x"].(int); start["origin"] == "viewport" {
-		fromY, _ := start["y"].(int)
-		by.X = min(max(by.X, -float64(fromX)), view.Width-1-float64(fromX))
-		by.Y = min(max(by.Y, -float64(fromY)), view.Height-1-float64(fromY))
-	}
-	press := buttonActions(0, pointerDown, pointerUp)
-	return x.perform(finger, start, press[0], moveAction("pointer", by, dragMillis), object{"type": pause, "duration": restMillis}, press[1])
 }
 
 // modifiers is a set of held keys, a bit for each of modifierKeys.

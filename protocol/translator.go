@@ -38,8 +38,9 @@ type Translator struct {
 	config TranslatorConfig
 	// appium serves locators and routes that no browser's driver does.
 	appium bool
-	// legacyUpload marks a driver that takes uploads at JSON Wire's route alone.
-	legacyUpload bool
+	// devTools is the route for DevTools commands of chromedriver or its twin for
+	// Edge, and empty for any other driver.
+	devTools route
 	// heldKeys is a [modifiers]. It is read without the turn, and set with it.
 	heldKeys atomic.Uint32
 
@@ -56,7 +57,11 @@ func NewTranslator(config TranslatorConfig) *Translator {
 	for _, key := range [...]string{"automationName", "appium:automationName", "deviceName", "appium:deviceName"} {
 		t.appium = t.appium || caps[key] != nil
 	}
-	t.legacyUpload = caps.Object("chrome")["chromedriverVersion"] != nil || caps.Object("msedge")["msedgedriverVersion"] != nil
+	if caps.Object("chrome")["chromedriverVersion"] != nil {
+		t.devTools = "POST /goog/cdp/execute"
+	} else if caps.Object("msedge")["msedgedriverVersion"] != nil {
+		t.devTools = "POST /ms/cdp/execute"
+	}
 	return t
 }
 
@@ -104,7 +109,8 @@ func (t *Translator) mustRead(req *http.Request, c *command) bool {
 
 // driverRoute returns the driver's own route for c, or "" if it has none.
 func (t *Translator) driverRoute(c *command) route {
-	if t.config.Driver == JSONWire || (c.upload && t.legacyUpload) {
+	// Chromedriver takes uploads at the old route alone.
+	if t.config.Driver == JSONWire || (c.upload && t.devTools != "") {
 		return c.legacy
 	}
 	return c.w3c
