@@ -22,6 +22,8 @@ func (e *Endpoint) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	switch {
+	case e.Session.Dialect == protocol.JSONWire:
+		return e.legacyReply(req, resp)
 	case resp.StatusCode >= http.StatusBadRequest:
 		return e.failure(resp)
 	case req.Method == http.MethodDelete && isCloseWindow(req):
@@ -50,15 +52,18 @@ func (e *Endpoint) failure(resp *http.Response) (*http.Response, error) {
 		return nil, err
 	}
 	failure := protocol.AsError(protocol.ParseError(resp.StatusCode, body))
-	if failure.Code == protocol.ErrInvalidSessionID {
-		detail, _, _ := strings.Cut(failure.Message, "\n")
-		e.Gone(protocol.EndBrowserClosed, detail[:min(len(detail), 200)])
-	}
-	if isJSON || e.Session.Dialect != protocol.W3C {
+	if e.noticeEnd(failure); isJSON {
 		return resp, nil
 	}
 	_ = resp.Body.Close()
 	return forward.JSON(failure.HTTPStatus(), protocol.Envelope[*protocol.Error]{Value: failure})
+}
+
+func (e *Endpoint) noticeEnd(err error) {
+	if errors.Is(err, protocol.ErrInvalidSessionID) {
+		detail, _, _ := strings.Cut(protocol.AsError(err).Message, "\n")
+		e.Gone(protocol.EndBrowserClosed, detail[:min(len(detail), 200)])
+	}
 }
 
 func (e *Endpoint) windowClosed(resp *http.Response) (*http.Response, error) {
@@ -66,9 +71,15 @@ func (e *Endpoint) windowClosed(resp *http.Response) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	var left protocol.Envelope[[]string]
-	if json.Unmarshal(body, &left) == nil && left.Value != nil && len(left.Value) == 0 {
-		e.Gone(protocol.EndBrowserClosed, "its last window was closed")
+	if listsNoWindow(body) {
+		e.Gone(protocol.EndBrowserClosed, lastWindowClosed)
 	}
 	return resp, nil
+}
+
+const lastWindowClosed = "its last window was closed"
+
+func listsNoWindow(reply []byte) bool {
+	var left protocol.Envelope[[]string]
+	return json.Unmarshal(reply, &left) == nil && left.Value != nil && len(left.Value) == 0
 }

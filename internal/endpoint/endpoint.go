@@ -60,19 +60,32 @@ func New(driver *Driver, shared *forward.Transport) *Endpoint {
 // Open asks the driver for a session. Any end of ctx loses the session's id, so
 // ctx must not be a client's.
 func (e *Endpoint) Open(ctx context.Context, requested protocol.Capabilities, metadata map[string]json.RawMessage) error {
-	body, err := protocol.EncodeNewSession(e.asked(requested), metadata)
+	caps := e.asked(requested)
+	body, err := protocol.EncodeNewSession(caps, metadata)
 	if err != nil {
 		return err
 	}
-	status, reply, err := e.call(ctx, http.MethodPost, "/session", body)
+	created, err := e.call(ctx, http.MethodPost, "/session", body)
+	if err == nil && created.redirectsToSession() {
+		created, err = e.describe(ctx, created.location)
+	}
 	if err != nil {
 		return err
 	}
-	if e.Session, err = protocol.ParseNewSessionReply(status, reply); err != nil {
+	session, err := protocol.ParseNewSessionReply(created.status, created.body)
+	if err != nil {
 		return err
 	}
-	if id := string(e.Session.ID); url.PathEscape(id) != id || strings.Trim(id, ".") == "" {
-		return fmt.Errorf("the driver gave the session id %.100q, which cannot stand in a URL", id)
+	e.Session = session
+	if err := checkID(session.ID); err != nil || session.Dialect == protocol.W3C {
+		return err
+	}
+	return e.setLegacyTimeouts(ctx, caps.Object("timeouts"))
+}
+
+func checkID(id protocol.SessionID) error {
+	if text := string(id); url.PathEscape(text) != text || strings.Trim(text, ".") == "" {
+		return fmt.Errorf("the driver gave the session id %.100q, which cannot stand in a URL", text)
 	}
 	return nil
 }
@@ -104,7 +117,7 @@ func (e *Endpoint) Close(ctx context.Context) error {
 	case <-e.Done:
 	default:
 		if e.Session.ID != "" {
-			_, _, err = e.call(ctx, http.MethodDelete, "/session/"+url.PathEscape(string(e.Session.ID)), nil)
+			_, err = e.call(ctx, http.MethodDelete, "/session/"+url.PathEscape(string(e.Session.ID)), nil)
 		}
 	}
 	if e.Stop != nil {
@@ -116,18 +129,29 @@ func (e *Endpoint) Close(ctx context.Context) error {
 	return err
 }
 
-func (e *Endpoint) call(ctx context.Context, method, path string, body []byte) (status int, reply []byte, err error) {
+// reply is a driver's whole answer to a request of the node's own.
+type reply struct {
+	status   int
+	location string
+	body     []byte
+}
+
+func (e *Endpoint) call(ctx context.Context, method, path string, body []byte) (reply, error) {
+	return fetch(ctx, e.send, method, path, body)
+}
+
+func fetch(ctx context.Context, send func(*http.Request) (*http.Response, error), method, path string, body []byte) (reply, error) {
 	req, err := http.NewRequestWithContext(ctx, method, path, bytes.NewReader(body))
 	if err != nil {
-		return 0, nil, err
+		return reply{}, err
 	}
-	resp, err := e.send(req)
+	resp, err := send(req)
 	if err != nil {
-		return 0, nil, err
+		return reply{}, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	reply, err = io.ReadAll(io.LimitReader(resp.Body, protocol.MaxNewSessionSize))
-	return resp.StatusCode, reply, err
+	body, err = io.ReadAll(io.LimitReader(resp.Body, protocol.MaxNewSessionSize))
+	return reply{resp.StatusCode, resp.Header.Get("Location"), body}, err
 }
 
 func (e *Endpoint) send(in *http.Request) (*http.Response, error) {
