@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wdgrid/grid/internal/endpoint"
+	"github.com/wdgrid/grid/internal/files"
 	"github.com/wdgrid/grid/internal/host"
 	"github.com/wdgrid/grid/internal/parts"
 	"github.com/wdgrid/grid/internal/session"
@@ -110,6 +111,13 @@ type NodeConfig struct {
 
 	// MaxSockets limits each session's open WebSockets. The default is 10.
 	MaxSockets int
+	// MaxFileSize limits, in bytes, each file that a client uploads to a session or
+	// fetches from it. The default is 1 GiB.
+	MaxFileSize int64
+	// ManagedDownloads lets clients fetch what their browser downloads. It adds
+	// se:downloadsEnabled to each Chrome, Edge and Firefox stereotype that lacks it,
+	// unless the slot's factory has a method Remote() bool that returns true.
+	ManagedDownloads bool
 	// DrainAfter, if positive, makes the node drain once it has taken that many
 	// sessions. One that fails to start counts.
 	DrainAfter int
@@ -163,6 +171,7 @@ func (c NodeConfig) check() (host.Config, error) {
 		Limits: session.Limits{
 			Idle: cmp.Or(c.IdleTimeout, 5*time.Minute), Command: cmp.Or(c.CommandTimeout, 15*time.Minute),
 			Lifetime: c.Lifetime, Teardown: cmp.Or(c.TeardownTimeout, 10*time.Second), Sockets: cmp.Or(c.MaxSockets, 10),
+			FileSize: cmp.Or(c.MaxFileSize, 1<<30),
 		},
 		MaxIdle: c.MaxIdleTimeout, Log: named(c.Logger, "node").With("node", id),
 	}
@@ -174,13 +183,16 @@ func (c NodeConfig) check() (host.Config, error) {
 		return out, errors.New("ExternalURL must be a URL such as http://host:5555, with no credentials")
 	case len(c.Slots) == 0:
 		return out, errors.New("Slots is empty")
-	case min(c.MaxSessions, c.MaxSockets, c.DrainAfter) < 0:
-		return out, errors.New("MaxSessions, MaxSockets and DrainAfter cannot be negative")
+	case min(c.MaxSessions, c.MaxSockets, c.DrainAfter) < 0 || c.MaxFileSize < 0:
+		return out, errors.New("MaxSessions, MaxSockets, MaxFileSize and DrainAfter cannot be negative")
 	case out.Limits.Teardown < 0 || out.Heartbeat < time.Millisecond:
 		return out, errors.New("TeardownTimeout cannot be negative, nor HeartbeatPeriod under a millisecond")
 	}
 	slots := 0
 	for i, slot := range c.Slots {
+		if factory, ok := slot.Factory.(interface{ Remote() bool }); c.ManagedDownloads && (!ok || !factory.Remote()) {
+			slot.Stereotype = files.Offer(slot.Stereotype)
+		}
 		kind, err := slot.check()
 		if err != nil {
 			return out, fmt.Errorf("Slots[%d]: %w", i, err)

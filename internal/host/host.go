@@ -177,3 +177,11 @@ func (h *Host) send(e protocol.Event) {
 	e.NodeID, e.NodeURL, e.Revision = h.cfg.ID, h.cfg.URL, h.revision
 	h.outbox.Send(e)
 }
+
+// note publishes an event of a session's client, which changes nothing on the node.
+func (h *Host) note(t *tenant, e protocol.Event) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	e.Slot, e.Session = t.slot.id, t.shown
+	h.send(e)
+}

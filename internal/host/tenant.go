@@ -143,6 +143,7 @@ func (h *Host) occupy(ctx context.Context, t *tenant, p protocol.Placement, info
 		info.StartTime = time.Now()
 		err = h.admit(t, session.New(session.Config{
 			Endpoint: driver, Info: info, Stereotype: t.slot.kind.Stereotype, Requested: p.Capabilities, Limits: limits,
+			Note: func(e protocol.Event) { h.note(t, e) },
 		}))
 	}
 	if err != nil {
@@ -177,6 +178,9 @@ func (h *Host) open(closing context.Context, k *kind, p protocol.Placement) (dri
 		return nil, err
 	}
 	driver = endpoint.New(started, &h.transport)
+	if err := session.Prepare(driver, k.Stereotype, p.Capabilities); err != nil {
+		return driver, err
+	}
 	// Only the reply names the session to delete, so even a closing node waits a while for it.
 	defer context.AfterFunc(closing, func() {
 		if lifecycle.Sleep(ctx, h.cfg.Limits.Teardown) {

@@ -19,6 +19,7 @@ import (
 type Limits struct {
 	Idle, Command, Lifetime, Teardown time.Duration
 	Sockets                           int
+	FileSize                          int64
 }
 
 // Config describes a session whose handshake is done.
@@ -29,6 +30,8 @@ type Config struct {
 	// Stereotype and Requested are whole, secrets included.
 	Stereotype, Requested protocol.Capabilities
 	Limits                Limits
+	// Note publishes a [protocol.SessionNote], to which it adds the session.
+	Note func(protocol.Event)
 }
 
 // Session is a running session.

@@ -1,0 +1,83 @@
+package files
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+// DownloadsKey is the capability by which a slot offers managed downloads, and a
+// client asks for them.
+const DownloadsKey = "se:downloadsEnabled"
+
+const firefoxOptions = "moz:firefoxOptions"
+
+// optionsKey returns the capability that holds the browser's preferences, or "" if
+// the browser cannot be told where to save its downloads.
+func optionsKey(browserName string) string {
+	switch strings.ToLower(browserName) {
+	case "chrome", "chromium", "googlechrome", "google chrome":
+		return "goog:chromeOptions"
+	case "microsoftedge", "msedge", "edge", "microsoft edge":
+		return "ms:edgeOptions"
+	case "firefox":
+		return firefoxOptions
+	}
+	return ""
+}
+
+// Offer returns the stereotype with [DownloadsKey], if its browser can be told
+// where to save and it does not have that key already.
+func Offer(stereotype protocol.Capabilities) protocol.Capabilities {
+	if optionsKey(stereotype.BrowserName()) == "" {
+		return stereotype
+	}
+	return protocol.Capabilities{DownloadsKey: true}.With(stereotype)
+}
+
+// Direct makes the download folder within dir, and returns caps with the
+// preferences that have the browser save there, unasked.
+func Direct(caps protocol.Capabilities, browserName, dir string) (protocol.Capabilities, error) {
+	key := optionsKey(browserName)
+	if key == "" {
+		return nil, protocol.ErrInvalidArgument.Errorf("%s works with Chrome, Edge and Firefox, not with %.100q", DownloadsKey, browserName)
+	}
+	options := caps.Object(key)
+	if caps[key] != nil && options == nil || options["prefs"] != nil && options.Object("prefs") == nil {
+		return nil, protocol.ErrInvalidArgument.Errorf("%s and its prefs must be objects", key)
+	}
+	folder, err := filepath.Abs(filepath.Join(dir, downloadsDir))
+	if err == nil {
+		err = os.MkdirAll(folder, 0o700)
+	}
+	if err != nil {
+		return nil, err
+	}
+	prefs := chromiumPrefs(options.Object("prefs"), folder)
+	if key == firefoxOptions {
+		prefs = firefoxPrefs(options.Object("prefs"), folder)
+	}
+	options = options.With(protocol.Capabilities{"prefs": map[string]any(prefs)})
+	return caps.With(protocol.Capabilities{key: map[string]any(options)}), nil
+}
+
+// chromiumPrefs sets dotted keys, which the driver applies after, and so over,
+// any nested object of the client's that says the same.
+func chromiumPrefs(asked protocol.Capabilities, folder string) protocol.Capabilities {
+	return asked.With(protocol.Capabilities{
+		"download.default_directory":   folder,
+		"savefile.default_directory":   folder,
+		"download.prompt_for_download": false,
+	})
+}
+
+func firefoxPrefs(asked protocol.Capabilities, folder string) protocol.Capabilities {
+	const customFolder = 2
+	return asked.With(protocol.Capabilities{
+		"browser.download.dir":            folder,
+		"browser.download.folderList":     customFolder,
+		"browser.download.useDownloadDir": true,
+	})
+}
