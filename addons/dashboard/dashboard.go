@@ -1,0 +1,105 @@
+// Package dashboard is a grid's web page, served at /ui/: its capacity, nodes, queue
+// and sessions, and for each session its last commands and a picture of its page.
+//
+//	cfg.Addons = append(cfg.Addons, dashboard.New(dashboard.Config{}))
+//
+// The page is embedded, fetches nothing from elsewhere, and works under any path
+// prefix. Its history is in memory and bounded, and never holds a command's body.
+// Of commands it knows those that passed through its own router.
+package dashboard
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/gridserver"
+	"github.com/wdgrid/grid/internal/lifecycle"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// Config configures a [Dashboard]. The zero value is good.
+type Config struct {
+	// ReadOnly takes away the actions: draining a node and ending a session.
+	ReadOnly bool
+}
+
+// Dashboard shows one grid. As a [gridserver.Addon] it is served behind the router's
+// checks, and does nothing on a server that has no router. Where the grid has a Secret
+// but no credentials, an action needs the Secret, as it does from a script.
+//
+// A program that wires components by hand gives its router the [Dashboard.RouterHooks],
+// serves the [Dashboard.Handler] and calls [Dashboard.Run].
+type Dashboard struct {
+	cfg     Config
+	journal *journal
+	trend   trend
+	// server is read in Attach, when every addon has had its say.
+	server *gridserver.Config
+}
+
+// New returns a dashboard with no history.
+func New(cfg Config) *Dashboard { return &Dashboard{cfg: cfg, journal: newJournal()} }
+
+// Configure implements [gridserver.Addon].
+func (d *Dashboard) Configure(role gridserver.Role, cfg *gridserver.Config) error {
+	if role.Has(gridserver.Router) {
+		d.server = cfg
+		cfg.Router.Hooks = append(cfg.Router.Hooks, d.RouterHooks())
+		cfg.Distributor.Hooks = append(cfg.Distributor.Hooks, grid.DistributorHooks{SessionEnded: d.journal.end})
+	}
+	return nil
+}
+
+// Attach implements [gridserver.Addon].
+func (d *Dashboard) Attach(s *gridserver.Server) error {
+	if !s.Role().Has(gridserver.Router) {
+		return nil
+	}
+	site := d.newSite(s.Parts())
+	site.standalone, site.nodesNeedSecret = s.Role() == gridserver.Standalone, d.server.Secret != ""
+	if !d.server.Router.Access.HasCredentials() {
+		site.actionSecret = d.server.Secret
+	}
+	for _, pattern := range []string{"GET /{$}", "GET /grid/console", "GET /ui", "/ui/"} {
+		s.Handle(pattern, site)
+	}
+	s.Use(redirectBarePrefix)
+	s.Go(func(ctx context.Context) {
+		if s.Distributor() != nil {
+			d.sample(ctx, s.Parts()) // Its hook tells of every end, where the bus could lose one.
+		} else {
+			d.Run(ctx, s.Parts())
+		}
+	})
+	return nil
+}
+
+// RouterHooks record each session's commands, and the requests that got no session.
+func (d *Dashboard) RouterHooks() grid.RouterHooks {
+	return grid.RouterHooks{Request: d.journal.request, Command: d.journal.command}
+}
+
+// Handler serves /ui/, and redirects to it from / and /grid/console, behind the checks
+// of access. It uses the Queue, Distributor and Dial of parts.
+func (d *Dashboard) Handler(parts grid.Parts, access grid.Access) http.Handler {
+	return redirectBarePrefix(access.Protect(d.newSite(parts)))
+}
+
+// Run follows the grid until ctx ends, to plot its load and learn of sessions' ends.
+// It uses the Bus, Queue and Distributor of parts, and needs none of them to be up.
+func (d *Dashboard) Run(ctx context.Context, parts grid.Parts) {
+	tasks := lifecycle.NewGroup()
+	defer tasks.Stop()
+	lifecycle.Stream[protocol.Event]{
+		Open: func(ctx context.Context) (<-chan protocol.Event, error) {
+			return parts.Bus.Subscribe(ctx, protocol.EventFilter{Types: []protocol.EventType{protocol.SessionEnded}})
+		},
+		Item: func(e protocol.Event) {
+			if e.Session != nil && e.Session.ID != "" {
+				d.journal.end(*e.Session, e.Reason, e.Message)
+			}
+		},
+	}.Follow(ctx, tasks)
+	d.sample(ctx, parts)
+}

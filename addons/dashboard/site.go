@@ -1,0 +1,166 @@
+package dashboard
+
+import (
+	"context"
+	"embed"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/gridhttp"
+	"github.com/wdgrid/grid/internal/buildinfo"
+	"github.com/wdgrid/grid/internal/guard"
+	"github.com/wdgrid/grid/protocol"
+)
+
+//go:embed ui
+var files embed.FS
+
+const (
+	// The page may run its own files and call its own origin, and can turn no string into markup.
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+	// pageHeader is on every request that does more than read. A page on another site
+	// can send it only after a preflight, which the grid refuses.
+	pageHeader = "Wdgrid-Dashboard"
+	// Well past a teardown that ends in force.
+	actionTimeout = time.Minute
+)
+
+// site is the dashboard's pages and the calls that they make.
+type site struct {
+	*Dashboard
+	parts     grid.Parts
+	snapshots snapshots
+	mux       func() *http.ServeMux
+
+	standalone, nodesNeedSecret bool
+	actionSecret                string
+}
+
+func (d *Dashboard) newSite(parts grid.Parts) *site {
+	s := &site{Dashboard: d, parts: parts, snapshots: snapshots{parts: parts, trend: &d.trend}}
+	s.mux = sync.OnceValue(s.routes)
+	return s
+}
+
+func (s *site) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", redirect("ui/"))
+	mux.Handle("GET /ui", redirect("ui/"))
+	mux.Handle("GET /grid/console", redirect("../ui/"))
+	mux.Handle("GET /ui/", http.FileServerFS(files))
+	mux.Handle("GET /ui/api/overview", view(s, s.overview))
+	mux.Handle("GET /ui/api/nodes", view(s, s.nodes))
+	mux.Handle("GET /ui/api/queue", view(s, s.queue))
+	mux.Handle("GET /ui/api/sessions", view(s, s.sessions))
+	mux.Handle("GET /ui/api/sessions/{id}", view(s, s.session))
+	mux.HandleFunc("POST /ui/api/sessions/{id}/picture", s.servePicture)
+	mux.Handle("DELETE /ui/api/sessions/{id}", s.action(func(ctx context.Context, id string) error {
+		return s.parts.StopSession(ctx, protocol.SessionID(id))
+	}))
+	for method, draining := range map[string]bool{http.MethodPost: true, http.MethodDelete: false} {
+		mux.Handle(method+" /ui/api/nodes/{id}/drain", s.action(func(ctx context.Context, id string) error {
+			return s.parts.Distributor.SetDraining(ctx, protocol.NodeID(id), draining)
+		}))
+	}
+	return mux
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	if r.Method != http.MethodGet && r.Method != http.MethodHead && r.Header.Get(pageHeader) == "" {
+		protocol.WriteError(w, protocol.ErrForbidden.Errorf("this request did not come from the dashboard: it has no %s header", pageHeader))
+		return
+	}
+	s.mux().ServeHTTP(w, r)
+}
+
+// redirect keeps its target relative, which [http.Redirect] would not: only the
+// browser knows every prefix that the grid is served under.
+func redirect(target string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", target)
+		w.WriteHeader(http.StatusFound)
+	})
+}
+
+// redirectBarePrefix serves a prefix with no slash after it. Nothing is left of such a
+// path, and a ServeMux would send the browser out to the root of the host.
+func redirectBarePrefix(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "" || r.Method != http.MethodGet {
+			next.ServeHTTP(w, r)
+			return
+		}
+		prefix, _, _ := strings.Cut(r.RequestURI, "?")
+		redirect("./"+path.Base(prefix)+"/ui/").ServeHTTP(w, r)
+	})
+}
+
+// reply is the answer to each of the page's reads.
+type reply[View any] struct {
+	// Now lets the page tell ages by the grid's clock.
+	Now     int64   `json:"now"`
+	Grid    setup   `json:"grid"`
+	Summary summary `json:"summary"`
+	View    View    `json:"view"`
+}
+
+// setup is what does not change while the grid runs.
+type setup struct {
+	Version           string `json:"version"`
+	Standalone        bool   `json:"standalone,omitempty"`
+	ReadOnly          bool   `json:"readOnly,omitempty"`
+	NodesNeedSecret   bool   `json:"nodesNeedSecret,omitempty"`
+	ActionsNeedSecret bool   `json:"actionsNeedSecret,omitempty"`
+}
+
+func view[View any](s *site, build func(*http.Request, *snapshot) (View, error)) http.Handler {
+	about := setup{buildinfo.Version(), s.standalone, s.cfg.ReadOnly, s.nodesNeedSecret, s.actionSecret != ""}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		now := s.snapshots.get(r.Context())
+		built, err := build(r, now)
+		if err != nil {
+			protocol.WriteError(w, err)
+			return
+		}
+		_ = protocol.WriteValue(w, reply[View]{time.Now().UnixMilli(), about, now.summary, built}) // Nobody is left to tell.
+	})
+}
+
+func (s *site) action(act func(ctx context.Context, id string) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), actionTimeout)
+		defer cancel()
+		var err error
+		switch {
+		case s.cfg.ReadOnly:
+			err = protocol.ErrForbidden.Errorf("this dashboard is read-only")
+		case s.actionSecret != "" && !guard.Equal(r.Header.Get(gridhttp.SecretHeader), s.actionSecret):
+			err = protocol.ErrForbidden.Errorf("that is not this grid's registration secret")
+		default:
+			err = act(ctx, r.PathValue("id"))
+			s.snapshots.expire()
+		}
+		if err != nil {
+			protocol.WriteError(w, err)
+			return
+		}
+		w.WriteHeader(http.StatusNoContent)
+	})
+}
+
+func (s *site) locate(ctx context.Context, id protocol.SessionID) (protocol.Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return s.parts.Distributor.Locate(ctx, id)
+}

@@ -1,0 +1,150 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/internal/census"
+	"github.com/wdgrid/grid/internal/wdcommand"
+	"github.com/wdgrid/grid/protocol"
+)
+
+const (
+	readTimeout = 10 * time.Second
+	// Viewers share a snapshot for this long, or for several times what it took.
+	snapshotLife = 500 * time.Millisecond
+)
+
+// snapshot is the grid at one moment. A component that did not answer is left out.
+type snapshot struct {
+	status              protocol.GridStatus
+	queue               []protocol.SessionRequest
+	statusErr, queueErr error
+	took                time.Duration
+	summary             summary
+	// sessions are those in slots, the latest first.
+	sessions func() []*protocol.Session
+}
+
+// summary is on every page.
+type summary struct {
+	Nodes    int `json:"nodes"`
+	Down     int `json:"down"`
+	Draining int `json:"draining"`
+	Failing  int `json:"failing"`
+	Running  int `json:"running"`
+	Starting int `json:"starting"`
+	// Free is how many more sessions could start now, of all browsers together.
+	Free   int `json:"free"`
+	Queued int `json:"queued"`
+	// Outages name the components that did not answer, and why.
+	Outages []string `json:"outages,omitempty"`
+}
+
+func takeSnapshot(ctx context.Context, parts grid.Parts) *snapshot {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	s, began := new(snapshot), time.Now()
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		s.queue, err = parts.Queue.List(ctx)
+		return err
+	})
+	s.status, s.statusErr = parts.Distributor.Status(ctx)
+	s.queueErr = reads.Wait()
+	s.summary, s.sessions = s.summarize(), sync.OnceValue(s.sortSessions)
+	s.took = time.Since(began)
+	return s
+}
+
+func (s *snapshot) complete() bool { return s.statusErr == nil && s.queueErr == nil }
+
+func (s *snapshot) summarize() summary {
+	sum := summary{Nodes: len(s.status.Nodes), Queued: census.Waiting(s.queue)}
+	for _, node := range s.status.Nodes {
+		switch stateOf(node) {
+		case stateDown:
+			sum.Down++
+		case stateDraining:
+			sum.Draining++
+		case stateFailing:
+			sum.Failing++
+		}
+		if node.HasCapacity() {
+			sum.Free += min(node.MaxSessionCount, len(node.Slots)) - node.SessionCount()
+		}
+		for _, slot := range node.Slots {
+			if slot.Session != nil && slot.Session.ID == "" {
+				sum.Starting++
+			} else if slot.Session != nil {
+				sum.Running++
+			}
+		}
+	}
+	outage := func(component string, err error) {
+		if err != nil {
+			sum.Outages = append(sum.Outages, "The "+component+" does not answer: "+wdcommand.Shown(protocol.AsError(err).Message, maxDetail))
+		}
+	}
+	outage("distributor", s.statusErr)
+	outage("queue", s.queueErr)
+	return sum
+}
+
+func (s *snapshot) sortSessions() []*protocol.Session {
+	sessions := make([]*protocol.Session, 0, s.summary.Running+s.summary.Starting)
+	for _, node := range s.status.Nodes {
+		for _, slot := range node.Slots {
+			if slot.Session != nil {
+				sessions = append(sessions, slot.Session)
+			}
+		}
+	}
+	slices.SortFunc(sessions, func(a, b *protocol.Session) int {
+		if order := b.StartTime.Compare(a.StartTime); order != 0 {
+			return order
+		}
+		return cmp.Or(strings.Compare(string(a.ID), string(b.ID)), strings.Compare(string(a.RequestID), string(b.RequestID)))
+	})
+	return sessions
+}
+
+// snapshots shares one reading of the grid among all who look at about the same time,
+// and lets go of it afterwards.
+type snapshots struct {
+	parts grid.Parts
+	trend *trend
+
+	mu      sync.Mutex
+	current *snapshot
+}
+
+func (c *snapshots) get(ctx context.Context) *snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == nil {
+		// Others wait for it too, so this viewer's leaving must not cut it short.
+		s := takeSnapshot(context.WithoutCancel(ctx), c.parts)
+		life := snapshotLife
+		if s.complete() {
+			c.trend.add(s)
+			life = max(life, 4*s.took)
+		}
+		c.current = s
+		time.AfterFunc(life, c.expire)
+	}
+	return c.current
+}
+
+func (c *snapshots) expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.current = nil
+}

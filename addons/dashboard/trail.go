@@ -1,0 +1,100 @@
+package dashboard
+
+import (
+	"sync"
+	"time"
+	"unique"
+
+	"github.com/wdgrid/grid/internal/wdcommand"
+)
+
+// A trail holds from minTrail to maxTrail commands. The more sessions there are, the
+// sooner it stops growing, so that all trails together stay near trailBudget.
+const (
+	minTrail    = 16
+	maxTrail    = 128
+	trailBudget = 256 << 10
+)
+
+// step is one command, in 64 bytes. It points at nothing of the request, and keeps
+// no more of it than the method and the start of the path.
+type step struct {
+	// began is the time since the journal's epoch.
+	began, took time.Duration
+	failure     unique.Handle[string]
+	// line is "METHOD /route". length is past its end if it was cut.
+	line   [39]byte
+	length uint8
+}
+
+func (s *step) describe(method, rest string) {
+	n := copy(s.line[:], method)
+	n += copy(s.line[n:], " ")
+	s.length = uint8(min(n+wdcommand.Route(s.line[n:], rest), len(s.line)+1))
+}
+
+// call is a command under way. Calls are reused, and done is bound once, so a
+// command allocates nothing.
+type call struct {
+	step
+	method, rest string
+	trail        *trail
+	next         *call
+	done         func(status int, err error)
+}
+
+// trail is a session's last commands. Only that session's commands take its lock.
+type trail struct {
+	mu sync.Mutex
+	// running is apart from steps, so that no later command pushes out one that hangs.
+	running *call
+	steps   []step // a ring, once it has stopped growing
+	oldest  int
+	count   int
+
+	// Guarded by the journal's lock.
+	ending *ending
+	seen   time.Duration
+}
+
+func (t *trail) begin(c *call) {
+	t.mu.Lock()
+	c.trail, c.next, t.running = t, t.running, c
+	t.mu.Unlock()
+}
+
+// finish moves c to the steps. room says how many the trail may hold.
+func (t *trail) finish(c *call, took time.Duration, failure unique.Handle[string], room int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	link := &t.running
+	for *link != c {
+		link = &(*link).next
+	}
+	*link = c.next
+	c.took, c.failure = took, failure
+	t.count++
+	if len(t.steps) == cap(t.steps) && t.oldest == 0 && len(t.steps) < room {
+		t.steps = append(make([]step, 0, min(max(4, 2*len(t.steps)), room)), t.steps...)
+	}
+	if len(t.steps) < cap(t.steps) {
+		t.steps = append(t.steps, c.step)
+		return
+	}
+	t.steps[t.oldest] = c.step
+	t.oldest = (t.oldest + 1) % len(t.steps)
+}
+
+// read returns the commands under way, the latest first, then up to limit of those
+// that are over, the last to finish first, and how many have finished in all.
+func (t *trail) read(limit int) (running, finished []step, count int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for c := t.running; c != nil && len(running) < maxTrail; c = c.next {
+		running = append(running, c.step)
+	}
+	for i := range min(limit, len(t.steps)) {
+		finished = append(finished, t.steps[(t.oldest+len(t.steps)-1-i)%len(t.steps)])
+	}
+	return running, finished, t.count
+}

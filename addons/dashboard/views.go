@@ -1,0 +1,198 @@
+package dashboard
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/wdgrid/grid/internal/census"
+	"github.com/wdgrid/grid/protocol"
+)
+
+const pageSize = 50
+
+// page is a part of a list.
+type page[Row any] struct {
+	Rows  []Row `json:"rows"`
+	Total int   `json:"total"`
+	// Number counts from 1.
+	Number int `json:"number"`
+	Size   int `json:"size"`
+}
+
+// paginate makes rows for the page that r asks for, or for the nearest that there is.
+func paginate[Item, Row any](r *http.Request, items []Item, row func(Item) Row) page[Row] {
+	number, _ := strconv.Atoi(r.FormValue("page"))
+	number = max(min(number, (len(items)+pageSize-1)/pageSize), 1)
+	p := page[Row]{Rows: []Row{}, Total: len(items), Number: number, Size: pageSize}
+	for _, item := range items[(number-1)*pageSize : min(number*pageSize, len(items))] {
+		p.Rows = append(p.Rows, row(item))
+	}
+	return p
+}
+
+// search is the words that a row must all have, in any case.
+type search []string
+
+func searchOf(r *http.Request) search {
+	const maxWords = 8
+	words := strings.Fields(strings.ToLower(r.FormValue("q")))
+	return words[:min(len(words), maxWords)]
+}
+
+func (words search) finds(fields ...string) bool {
+	for _, word := range words {
+		if !slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(strings.ToLower(field), word) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (words search) findsSession(s *protocol.Session, reason protocol.EndReason) bool {
+	caps := s.Capabilities
+	return words.finds(caps.Text(nameKey), string(s.ID), caps.BrowserName(), caps.BrowserVersion(), s.URI,
+		s.Identity, string(reason), string(s.NodeID), string(s.RequestID))
+}
+
+// filter returns the items that words find. It leaves items as they are.
+func filter[Item any](words search, items []Item, found func(Item) bool) []Item {
+	if len(words) == 0 {
+		return items
+	}
+	var kept []Item
+	for _, item := range items {
+		if found(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+type overview struct {
+	Browsers []census.Slots `json:"browsers"`
+	Trend    []point        `json:"trend"`
+	// Oldest is the request that has waited longest.
+	Oldest *requestRow `json:"oldest,omitempty"`
+	// Troubled are the first few nodes that are down or failing.
+	Troubled []nodeRow `json:"troubled"`
+	// Ended are the last few sessions to end, and Refused the last few requests to fail.
+	Ended   []sessionRow `json:"ended"`
+	Refused []refusal    `json:"refused"`
+}
+
+func (s *site) overview(_ *http.Request, now *snapshot) (overview, error) {
+	const few = 5
+	refused, endings := s.journal.refused(), s.journal.endings()
+	view := overview{
+		Browsers: census.Count(now.status.Nodes...), Trend: s.trend.read(),
+		Troubled: []nodeRow{}, Ended: []sessionRow{}, Refused: append([]refusal{}, refused[:min(len(refused), few)]...),
+	}
+	for _, request := range now.queue {
+		if !request.Claimed && (view.Oldest == nil || request.Enqueued.UnixMilli() < view.Oldest.Enqueued) {
+			view.Oldest = new(newRequestRow(request))
+		}
+	}
+	for _, node := range now.status.Nodes {
+		if state := stateOf(node); (state == stateDown || state == stateFailing) && len(view.Troubled) < few {
+			view.Troubled = append(view.Troubled, newNodeRow(node))
+		}
+	}
+	for _, e := range endings[:min(len(endings), few)] {
+		view.Ended = append(view.Ended, s.journal.endedRow(e))
+	}
+	return view, nil
+}
+
+// nodes lists those that are down or failing first. A drain moves no row, so that
+// the button to call it off stays where it was.
+func (s *site) nodes(r *http.Request, now *snapshot) (page[nodeRow], error) {
+	words := searchOf(r)
+	var troubled, rest []*protocol.NodeStatus
+	for i := range now.status.Nodes {
+		node := &now.status.Nodes[i]
+		switch state := stateOf(*node); {
+		case len(words) > 0 && !words.finds(nodeFields(node)...):
+		case state == stateDown || node.LastError != "":
+			troubled = append(troubled, node)
+		default:
+			rest = append(rest, node)
+		}
+	}
+	return paginate(r, append(troubled, rest...), func(node *protocol.NodeStatus) nodeRow { return newNodeRow(*node) }), nil
+}
+
+func nodeFields(node *protocol.NodeStatus) []string {
+	fields := []string{node.ExternalURL, string(node.NodeID), string(stateOf(*node)), node.OSInfo.Name, node.OSInfo.Arch, node.Version}
+	for _, slot := range node.Slots {
+		fields = append(fields, census.Browser(slot.Stereotype))
+	}
+	return slices.Compact(fields)
+}
+
+type queueView struct {
+	page[requestRow]
+	Refused []refusal `json:"refused"`
+}
+
+func (s *site) queue(r *http.Request, now *snapshot) (queueView, error) {
+	words := searchOf(r)
+	waiting := filter(words, now.queue, func(request protocol.SessionRequest) bool {
+		caps := preferred(request)
+		return words.finds(caps.Text(nameKey), caps.BrowserName(), caps.BrowserVersion(), string(request.ID), request.Identity, request.WaitReason)
+	})
+	refused := filter(words, s.journal.refused(), func(f refusal) bool { return words.finds(f.Name, f.Browser, f.Version, f.Identity, f.Error) })
+	return queueView{paginate(r, waiting, newRequestRow), append([]refusal{}, refused...)}, nil
+}
+
+type sessionsView struct {
+	page[sessionRow]
+	// Running and Ended count what the search finds of each, whichever is shown.
+	Running int `json:"running"`
+	Ended   int `json:"ended"`
+}
+
+func (s *site) sessions(r *http.Request, now *snapshot) (sessionsView, error) {
+	words := searchOf(r)
+	running := filter(words, now.sessions(), func(session *protocol.Session) bool { return words.findsSession(session, "") })
+	ended := filter(words, s.journal.endings(), func(e *ending) bool { return words.findsSession(&e.session, e.reason) })
+	view := sessionsView{Running: len(running), Ended: len(ended)}
+	if r.FormValue("show") == "ended" {
+		view.page = paginate(r, ended, s.journal.endedRow)
+	} else {
+		view.page = paginate(r, running, s.journal.runningRow)
+	}
+	return view, nil
+}
+
+type sessionView struct {
+	sessionRow
+	Capabilities protocol.Capabilities `json:"capabilities"`
+	// Commands has those under way first, then the rest, the latest first.
+	Commands     []commandRow `json:"commands"`
+	CommandCount int          `json:"commandCount"`
+}
+
+func (s *site) session(r *http.Request, _ *snapshot) (sessionView, error) {
+	id := protocol.SessionID(r.PathValue("id"))
+	view := sessionView{Commands: []commandRow{}}
+	switch session, err := s.locate(r.Context(), id); {
+	case err == nil:
+		view.sessionRow, view.Capabilities = s.journal.runningRow(&session), session.Capabilities.Redacted()
+	default:
+		e := s.journal.endingOf(id)
+		if e == nil {
+			return view, err
+		}
+		view.sessionRow, view.Capabilities = s.journal.endedRow(e), e.session.Capabilities.Redacted()
+	}
+	if t := s.journal.find(id); t != nil {
+		running, finished, count := t.read(maxTrail)
+		for i, step := range append(running, finished...) {
+			view.Commands = append(view.Commands, s.journal.commandRow(step, i < len(running)))
+		}
+		view.CommandCount = count + len(running)
+	}
+	return view, nil
+}

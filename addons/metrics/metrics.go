@@ -1,0 +1,118 @@
+// Package metrics gives a grid Prometheus metrics, prefixed wdgrid_.
+//
+//	cfg.Addons = append(cfg.Addons, metrics.New(metrics.Config{}))
+//
+// A process reports on the components that it runs, and a node's metrics have names
+// of their own, so a sum over a hub and its nodes counts nothing twice. No label
+// takes its value from a client or a session.
+package metrics
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/gridserver"
+)
+
+// Config configures [Metrics]. The zero value is good.
+type Config struct {
+	// Registry takes the metrics, and all that it holds is served. The default is a
+	// new one, which also has those of the Go runtime and the process.
+	Registry *prometheus.Registry
+}
+
+// Metrics measures one grid. As a [gridserver.Addon] it serves /metrics behind the
+// server's checks, and leaves the registry when the server stops.
+//
+// A program that wires components by hand gives each its hooks, and then calls
+// [Metrics.Register].
+type Metrics struct {
+	registry *prometheus.Registry
+	handler  func() http.Handler
+	series
+}
+
+// New returns metrics that are not yet registered.
+func New(cfg Config) *Metrics {
+	m := &Metrics{registry: cfg.Registry, series: newSeries()}
+	if m.registry == nil {
+		m.registry = prometheus.NewRegistry()
+	}
+	// A grid that nobody scrapes does not pay for these.
+	m.handler = sync.OnceValue(func() http.Handler {
+		if cfg.Registry == nil {
+			m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		}
+		return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	})
+	return m
+}
+
+// Configure implements [gridserver.Addon].
+func (m *Metrics) Configure(role gridserver.Role, cfg *gridserver.Config) error {
+	if role.Has(gridserver.Router) {
+		cfg.Router.Hooks = append(cfg.Router.Hooks, m.RouterHooks())
+	}
+	if role.Has(gridserver.Distributor) {
+		cfg.Distributor.Hooks = append(cfg.Distributor.Hooks, m.DistributorHooks())
+	}
+	// In a standalone grid, the router and the distributor see all that the node does.
+	if role == gridserver.Node {
+		cfg.Node.Hooks = append(cfg.Node.Hooks, m.NodeHooks())
+	}
+	return nil
+}
+
+// Attach implements [gridserver.Addon].
+func (m *Metrics) Attach(s *gridserver.Server) error {
+	parts := s.Parts()
+	sources := Sources{Bus: parts.Bus}
+	if s.Role().Has(gridserver.Distributor) {
+		sources.Distributor, sources.Queue = parts.Distributor, parts.Queue
+	}
+	if s.Role() == gridserver.Node {
+		sources.Node = s.Node()
+	}
+	unregister, err := m.Register(sources)
+	if err != nil {
+		return err
+	}
+	s.Go(func(ctx context.Context) {
+		<-ctx.Done()
+		unregister()
+	})
+	s.Handle("GET /metrics", m)
+	return nil
+}
+
+// Sources are the components whose state is read at each scrape. Any may be nil.
+type Sources struct {
+	// Distributor gives nodes, slots and sessions.
+	Distributor grid.Distributor
+	// Queue gives the requests that wait.
+	Queue grid.Queue
+	// Bus gives the count of lost events, if it has a method Dropped() uint64, as a
+	// [grid.MemoryEventBus] does.
+	Bus grid.EventBus
+	// Node gives the slots of a node that runs apart from its distributor.
+	Node grid.Node
+}
+
+// Register adds the metrics to the registry, which can hold those of one grid at a time.
+func (m *Metrics) Register(sources Sources) (unregister func(), err error) {
+	all := newCollector(sources, m.vectors())
+	if err := m.registry.Register(all); err != nil {
+		return nil, fmt.Errorf("metrics: a registry holds one grid's metrics at a time: %w", err)
+	}
+	return func() { m.registry.Unregister(all) }, nil
+}
+
+// ServeHTTP serves the registry. It checks no credentials: see [grid.Access.Protect].
+func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler().ServeHTTP(w, r) }
