@@ -1,0 +1,207 @@
+package gridredis
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/internal/queuerules"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// Queue returns the grid's queue. Its MaxLength counts the requests of every hub.
+//
+// When a store dies, its requests leave the queue within 6 seconds. Those that it
+// had claimed regain their places, each under a new id, since the old one may have
+// a browser that nobody will get. For the same reason, a request whose Submit
+// failed with a [protocol.ErrUnavailable] needs a new id to be submitted again.
+//
+// A claim's Complete succeeds only once the submitter has accepted the session.
+func (s *Store) Queue(cfg grid.QueueConfig) (grid.Queue, error) {
+	if cfg.MaxLength < 0 {
+		return nil, errors.New("gridredis: QueueConfig.MaxLength cannot be negative")
+	}
+	return &queue{store: s, rules: queuerules.New(cfg.Timeout, cfg.MaxLength)}, nil
+}
+
+type queue struct {
+	store *Store
+	rules queuerules.Rules
+}
+
+var errHolderDied = errors.New("the claim's holder died")
+
+func (q *queue) Submit(ctx context.Context, request protocol.SessionRequest) (protocol.Session, error) {
+	if ctx.Err() != nil {
+		return protocol.Session{}, context.Cause(ctx)
+	}
+	l, err := q.store.linked()
+	if err != nil {
+		return protocol.Session{}, err
+	}
+	s := submission{link: l, rules: q.rules, request: q.rules.Stamp(request)}
+	s.request.Position = 0
+	if deadline := s.request.Deadline; !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, deadline, errDeadline)
+		defer cancel()
+	}
+	for {
+		session, err := s.run(ctx)
+		if errors.Is(err, errHolderDied) {
+			s.request.ID = protocol.NewID[protocol.RequestID]()
+			continue
+		}
+		if err != nil && l.err() != nil {
+			q.store.sweeper.void(s.request.ID)
+		}
+		return session, err
+	}
+}
+
+var errDeadline = errors.New("the request's deadline has come")
+
+// A submission is a request, as the one who waits for it sees it.
+type submission struct {
+	link    *link
+	rules   queuerules.Rules
+	request protocol.SessionRequest
+}
+
+// run queues the request under its present id, and waits for its answer.
+func (s *submission) run(ctx context.Context) (protocol.Session, error) {
+	box := s.link.openMailbox(s.link.newAddress())
+	defer box.close()
+	if err := s.add(box.address); err != nil {
+		return protocol.Session{}, err
+	}
+	var overdue <-chan time.Time
+	for over := ctx.Done(); ; {
+		select {
+		case <-s.link.life.Done():
+			return protocol.Session{}, s.link.err()
+		case n := <-box.notices:
+			if session, answered, err := s.hear(n); answered {
+				return session, err
+			}
+		case <-over:
+			var last state
+			if found, err := s.take("withdraw", box.address, &last); err != nil || found {
+				s.request = last.onto(s.request)
+				return protocol.Session{}, s.whyOver(ctx)
+			}
+			// It has had its answer, which is on its way.
+			over, overdue = nil, time.After(lease)
+		case <-overdue:
+			return protocol.Session{}, s.whyOver(ctx)
+		}
+	}
+}
+
+func (s *submission) whyOver(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, errDeadline) {
+		return cause
+	}
+	return queuerules.TimedOut(s.request)
+}
+
+func (s *submission) add(owner string) error {
+	r := s.request
+	body, err := encode(r)
+	if err != nil {
+		return err
+	}
+	first, _ := encode(state{Position: r.Position, FailedOn: r.FailedOn, Reason: r.WaitReason, Owner: owner})
+	reply, err := s.link.change("add", string(r.ID), first, body, strconv.Itoa(s.rules.MaxLength))
+	switch reply {
+	case replyDuplicate:
+		return queuerules.Duplicate(r.ID)
+	case replyFull:
+		return s.rules.Full()
+	}
+	return err
+}
+
+func (s *submission) hear(n notice) (session protocol.Session, answered bool, err error) {
+	switch n.Kind {
+	case noticeOffer:
+		// If the request has gone meanwhile, the next notice says why.
+		found, err := s.take("accept", n.To, &session)
+		return session, found || err != nil, err
+	case noticeAgain:
+		s.request = n.State.onto(s.request)
+		return session, true, errHolderDied
+	case noticeFailed:
+		answer := new(protocol.Error)
+		if err := json.Unmarshal([]byte(n.Answer), answer); err != nil {
+			return session, true, s.link.fail(err)
+		}
+		return session, true, answer
+	}
+	return session, false, nil
+}
+
+// take removes the request by an operation whose reply is JSON.
+func (s *submission) take(operation, owner string, into any) (found bool, err error) {
+	reply, err := s.link.change(operation, string(s.request.ID), owner)
+	if err != nil || reply == replyGone {
+		return false, err
+	}
+	if err := json.Unmarshal([]byte(reply), into); err != nil {
+		return false, s.link.fail(err)
+	}
+	return true, nil
+}
+
+func (q *queue) Explain(_ context.Context, id protocol.RequestID, reason string) error {
+	l, err := q.store.linked()
+	if err != nil {
+		return err
+	}
+	return l.changeRequest("explain", id, reason)
+}
+
+func (q *queue) Reject(_ context.Context, id protocol.RequestID, answer error) error {
+	l, err := q.store.linked()
+	if err != nil {
+		return err
+	}
+	return l.changeRequest("fail", id, encodeAnswer(answer))
+}
+
+func (q *queue) List(ctx context.Context) ([]protocol.SessionRequest, error) {
+	l, err := q.store.linked()
+	if err != nil {
+		return nil, err
+	}
+	requests, _, err := l.snapshot(ctx)
+	return queuerules.Listing(requests), err
+}
+
+// changeRequest runs an operation on a request that should still be there.
+func (l *link) changeRequest(operation string, id protocol.RequestID, args ...string) error {
+	reply, err := l.change(operation, append([]string{string(id)}, args...)...)
+	if reply == replyGone {
+		return queuerules.Gone(id)
+	}
+	return err
+}
+
+func encode[T any](value T) (string, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return "", protocol.ErrInvalidArgument.Errorf("it cannot be put in Redis as JSON: %v", err)
+	}
+	return string(data), nil
+}
+
+func encodeAnswer(answer error) string {
+	text, err := encode(protocol.AsError(queuerules.Refusal(answer)))
+	if err != nil {
+		return encodeAnswer(err)
+	}
+	return text
+}

@@ -1,0 +1,214 @@
+-- Every change to the queue, and to its members. script.go has the other side.
+--
+-- members  sorted set  member -> the end of its lease, by Redis's clock
+-- states   hash        request id -> its state
+-- bodies   hash        request id -> the request, which is never parsed here
+-- offers   hash        request id -> a session that its owner has yet to accept
+-- counter  integer     numbers the changes; a request's position is its first
+local members, states, bodies, offers, counter = unpack(KEYS)
+local operation, me, channels, lease, keyLife = unpack(ARGV)
+
+-- Redis hangs up on a subscriber that is sent too much, so larger ones are fetched.
+local maxInlineBody = 16 * 1024
+
+local function now()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function memberAt(address)
+  return string.match(address, '^[^/]*')
+end
+
+local function inbox(member)
+  return channels .. 'inbox:' .. member
+end
+
+local function alive(member)
+  local expiry = redis.call('ZSCORE', members, member)
+  return expiry and tonumber(expiry) > now() and redis.call('PUBSUB', 'NUMSUB', inbox(member))[2] > 0
+end
+
+local function put(key, field, value)
+  redis.call('HSET', key, field, value)
+  redis.call('PEXPIRE', key, keyLife)
+end
+
+local function load(id)
+  local state = redis.call('HGET', states, id)
+  return state and cjson.decode(state)
+end
+
+local function save(id, state)
+  put(states, id, cjson.encode(state))
+end
+
+local function notify(address, notice)
+  notice.to = address
+  redis.call('PUBLISH', inbox(memberAt(address)), cjson.encode(notice))
+end
+
+-- announce tells watchers that a request waits or, with no state, that it does not.
+local function announce(id, state)
+  local change = {number = redis.call('INCR', counter), id = id, state = state}
+  if state then
+    state.position = state.position or change.number
+    save(id, state)
+    if redis.call('HSTRLEN', bodies, id) <= maxInlineBody then
+      change.body = redis.call('HGET', bodies, id) or nil
+    end
+  end
+  redis.call('PUBLISH', channels .. 'changes', cjson.encode(change))
+end
+
+local function remove(id, state, taken)
+  redis.call('HDEL', states, id)
+  redis.call('HDEL', bodies, id)
+  if not state.holder then
+    announce(id)
+  elseif redis.call('HDEL', offers, id) == 1 then
+    notify(state.holder, {kind = taken and 'taken' or 'refused'})
+    if not taken then
+      redis.call('PUBLISH', channels .. 'void', id)
+    end
+  end
+end
+
+-- drop ends a member. A request that it had claimed may have a browser by now, which
+-- nobody will get. So that request's id is void, and its owner goes on with another.
+local function drop(member)
+  redis.call('ZREM', members, member)
+  local all = redis.call('HGETALL', states)
+  for i = 1, #all, 2 do
+    local id, state = all[i], cjson.decode(all[i + 1])
+    if state.holder and memberAt(state.holder) == member then
+      remove(id, state)
+      redis.call('PUBLISH', channels .. 'void', id)
+      notify(state.owner, {kind = 'again', state = state})
+    elseif memberAt(state.owner) == member then
+      remove(id, state)
+    end
+  end
+end
+
+local function held(id, holder)
+  local state = load(id)
+  return state and state.holder == holder and state
+end
+
+local function owned(id, owner)
+  local state = load(id)
+  return state and state.owner == owner and state
+end
+
+-- Each operation returns its reply, or nothing if the request is gone.
+local operations = {}
+
+function operations.renew()
+  redis.call('ZADD', members, now() + lease, me)
+  for _, member in ipairs(redis.call('ZRANGE', members, 0, -1)) do
+    if not alive(member) then
+      drop(member)
+    end
+  end
+  redis.call('SET', counter, 0, 'NX')
+  for _, key in ipairs(KEYS) do
+    redis.call('PEXPIRE', key, keyLife)
+  end
+  redis.call('PUBLISH', inbox(me), '')
+  redis.call('PUBLISH', channels .. 'changes', '')
+  return 'ok'
+end
+
+operations.join = operations.renew
+
+function operations.leave()
+  drop(me)
+  return 'ok'
+end
+
+function operations.add(id, state, body, maxLength)
+  state = cjson.decode(state)
+  if redis.call('HEXISTS', states, id) == 1 then
+    return 'duplicate'
+  elseif not state.position and redis.call('HLEN', states) >= tonumber(maxLength) then
+    return 'full'
+  end
+  put(bodies, id, body)
+  announce(id, state)
+  return 'ok'
+end
+
+function operations.withdraw(id, owner)
+  local state = owned(id, owner)
+  if state then
+    remove(id, state)
+    return cjson.encode(state)
+  end
+end
+
+function operations.accept(id, owner)
+  local state, session = owned(id, owner), redis.call('HGET', offers, id)
+  if state and session then
+    remove(id, state, true)
+    return session
+  end
+end
+
+function operations.explain(id, reason)
+  local state = load(id)
+  if state then
+    state.reason = reason
+    save(id, state)
+    return 'ok'
+  end
+end
+
+-- With a holder, only that claim may answer.
+function operations.fail(id, answer, holder)
+  local state = load(id)
+  if state and (not holder or state.holder == holder) then
+    remove(id, state)
+    notify(state.owner, {kind = 'failed', answer = answer})
+    return 'ok'
+  end
+end
+
+function operations.claim(id, holder)
+  local state = load(id)
+  if state and not alive(memberAt(state.owner)) then
+    drop(memberAt(state.owner))
+  elseif state and not state.holder then
+    state.holder = holder
+    save(id, state)
+    announce(id)
+    return 'ok'
+  end
+end
+
+function operations.release(id, holder, failedOn)
+  local state = held(id, holder)
+  if state then
+    state.holder = nil
+    if failedOn ~= '' then
+      state.failedOn = state.failedOn or {}
+      table.insert(state.failedOn, failedOn)
+    end
+    announce(id, state)
+    return 'ok'
+  end
+end
+
+function operations.offer(id, holder, session)
+  local state = held(id, holder)
+  if state then
+    put(offers, id, session)
+    notify(state.owner, {kind = 'offer'})
+    return 'ok'
+  end
+end
+
+if operation ~= 'join' and not redis.call('ZSCORE', members, me) then
+  return redis.error_reply('LAPSED this hub was silent for too long, or Redis was emptied')
+end
+return operations[operation](unpack(ARGV, 6)) or 'gone'

@@ -1,0 +1,78 @@
+package gridredis
+
+import (
+	"context"
+	_ "embed"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+//go:embed queue.lua
+var source string
+
+var script = redis.NewScript(source)
+
+// The script's replies, other than data.
+const (
+	replyGone      = "gone"
+	replyFull      = "full"
+	replyDuplicate = "duplicate"
+)
+
+// state is the part of a request that changes while it is in the queue.
+type state struct {
+	Position uint64            `json:"position,omitempty"`
+	FailedOn []protocol.NodeID `json:"failedOn,omitempty"`
+	Reason   string            `json:"reason,omitempty"`
+	// Owner is the address of the Submit that waits, and Holder that of the claim.
+	Owner  string `json:"owner"`
+	Holder string `json:"holder,omitempty"`
+}
+
+func (s state) onto(request protocol.SessionRequest) protocol.SessionRequest {
+	request.Position, request.FailedOn, request.WaitReason, request.Claimed = s.Position, s.FailedOn, s.Reason, s.Holder != ""
+	return request
+}
+
+// A notice is the script's word to a mailbox.
+type notice struct {
+	To   string     `json:"to"`
+	Kind noticeKind `json:"kind"`
+	// Answer is a protocol.Error in JSON.
+	Answer string `json:"answer"`
+	State  state  `json:"state"`
+}
+
+type noticeKind string
+
+const (
+	// To a request's owner.
+	noticeOffer  noticeKind = "offer"  // a session waits to be accepted
+	noticeFailed noticeKind = "failed" // with an Answer
+	noticeAgain  noticeKind = "again"  // the holder died, and the request left with this State
+	// To a claim's holder, unless the request left some other way.
+	noticeTaken noticeKind = "taken"
+)
+
+// once is a command that the client does not send again, however it is configured.
+type once struct{ *redis.StringCmd }
+
+func (once) NoRetry() bool { return true }
+
+func (l *link) eval(ctx context.Context, operation string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	n := l.store.names
+	command := []any{
+		"evalsha", script.Hash(), 6, n.members, n.states, n.bodies, n.offers, n.counter, n.sessions,
+		operation, l.member, n.channels, lease.Milliseconds(), keyLife.Milliseconds(),
+	}
+	for _, arg := range args {
+		command = append(command, arg)
+	}
+	cmd := once{redis.NewStringCmd(ctx, command...)}
+	err := l.client.Process(ctx, cmd)
+	return cmd.Val(), err
+}
