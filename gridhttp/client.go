@@ -176,10 +176,13 @@ func remove(ctx context.Context, p peer, path string) error {
 	return err
 }
 
+// padding goes before the two ids that no wildcard of a ServeMux matches.
+const padding = "\x00"
+
 // segment returns id as one segment of a path, whatever it holds.
 func segment[ID ~string](id ID) string {
-	if id == "" {
-		return "%00" // No id is empty, and the route must still match.
+	if id == "" || id == "/" {
+		id = padding + id
 	}
 	return strings.ReplaceAll(url.PathEscape(string(id)), ".", "%2E")
 }

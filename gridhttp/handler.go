@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/internal/guard"
@@ -119,6 +120,11 @@ func action[In any](call func(r *http.Request, in In) error) http.HandlerFunc {
 	return query(func(r *http.Request, in In) (bool, error) { return true, call(r, in) })
 }
 
-func sessionID(r *http.Request) protocol.SessionID { return protocol.SessionID(r.PathValue("id")) }
-func requestID(r *http.Request) protocol.RequestID { return protocol.RequestID(r.PathValue("id")) }
-func nodeID(r *http.Request) protocol.NodeID       { return protocol.NodeID(r.PathValue("id")) }
+// pathID undoes [segment].
+func pathID[ID ~string](r *http.Request) ID {
+	return ID(strings.TrimPrefix(r.PathValue("id"), padding))
+}
+
+func sessionID(r *http.Request) protocol.SessionID { return pathID[protocol.SessionID](r) }
+func requestID(r *http.Request) protocol.RequestID { return pathID[protocol.RequestID](r) }
+func nodeID(r *http.Request) protocol.NodeID       { return pathID[protocol.NodeID](r) }
