@@ -1,0 +1,96 @@
+package graphql
+
+import (
+	"context"
+	_ "embed"
+	"maps"
+	"strings"
+	"sync"
+
+	gql "github.com/graph-gophers/graphql-go"
+	gqlerrors "github.com/graph-gophers/graphql-go/errors"
+	"github.com/graph-gophers/graphql-go/trace/noop"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+const (
+	maxBody   = 64 << 10
+	maxLength = 16 << 10
+	// Enough for the introspection query of the usual tools. The data is 5 deep.
+	maxDepth      = 15
+	maxSelections = 1000
+	// maxRepeats is how often an answer may hold one field of one node or session.
+	maxRepeats = 4
+	// maxTrialFields bounds introspection, whose types lead back to each other.
+	maxTrialFields = 20_000
+)
+
+//go:embed schema.graphql
+var schemaText string
+
+// schemas holds the schema twice: the trial one counts the fields that it resolves.
+type schemas struct{ real, trial *gql.Schema }
+
+func lazySchemas() func() schemas {
+	return sync.OnceValue(func() schemas {
+		schema := gql.MustParseSchema(schemaText, new(query), gql.UseStringDescriptions(), gql.UseFieldResolvers(),
+			gql.DisableFieldSelections(), gql.MaxQueryLength(maxLength), gql.MaxDepth(maxDepth), gql.MaxSelections(maxSelections))
+		return schemas{schema, schema.MustClone(new(query), gql.Tracer(counter{}))}
+	})
+}
+
+// vet returns what is wrong with a request. Aliases and fragments let a short query
+// ask for the whole grid many times over, so it runs the query on a grid of one
+// node and one session, and sees how often each field comes up.
+func (s schemas) vet(ctx context.Context, req request) []*gqlerrors.QueryError {
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	sample := newState([]protocol.NodeStatus{{Availability: protocol.Up, Slots: []protocol.Slot{{Session: new(protocol.Session)}}}}, nil)
+	ctx = context.WithValue(sample.into(ctx), tallyKey{}, &tally{refuse: refuse, byField: map[string]int{}})
+	response := s.trial.Exec(ctx, req.Query, req.Operation, maps.Clone(req.Variables))
+	if ctx.Err() != nil {
+		return []*gqlerrors.QueryError{gqlerrors.Errorf("%s", context.Cause(ctx))}
+	}
+	for _, problem := range response.Errors {
+		// A resolver's error only says that the sample lacks some session.
+		if problem.ResolverError == nil {
+			return response.Errors
+		}
+	}
+	return nil
+}
+
+type tallyKey struct{}
+
+type tally struct {
+	refuse context.CancelCauseFunc
+
+	mu      sync.Mutex
+	total   int
+	byField map[string]int
+}
+
+func (t *tally) add(typeName, field string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.total++; t.total > maxTrialFields {
+		t.refuse(gqlerrors.Errorf("the query asks for more than %d fields", maxTrialFields))
+	}
+	if typeName == "GridQuery" || strings.HasPrefix(typeName, "__") {
+		return // These do not grow with the grid.
+	}
+	name := typeName + "." + field
+	if t.byField[name]++; t.byField[name] > maxRepeats {
+		t.refuse(gqlerrors.Errorf("the query asks for %s more than %d times", name, maxRepeats))
+	}
+}
+
+type counter struct{ noop.Tracer }
+
+func (counter) TraceField(ctx context.Context, _, typeName, field string, _ bool, _ map[string]any) (context.Context, func(*gqlerrors.QueryError)) {
+	if t, ok := ctx.Value(tallyKey{}).(*tally); ok {
+		t.add(typeName, field)
+	}
+	return ctx, func(*gqlerrors.QueryError) {}
+}

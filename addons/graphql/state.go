@@ -1,0 +1,107 @@
+package graphql
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// state is the grid as one query sees it.
+type state struct {
+	uri      uri
+	now      time.Time
+	nodes    []*node
+	sessions []*session
+	queued   []protocol.SessionRequest
+	byID     func() map[protocol.SessionID]*session
+	// stereotypes holds each stereotype's JSON by the address of its map, as a
+	// distributor gives thousands of slots the same one.
+	stereotypes sync.Map
+}
+
+// read lists the queue first. A request has its slot before it leaves the queue,
+// so one that moves on meanwhile is seen twice, which can be mended, and not never.
+func read(ctx context.Context, parts grid.Parts) (*state, error) {
+	requests, err := parts.Queue.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status, err := parts.Distributor.Status(ctx)
+	return newState(status.Nodes, requests), err
+}
+
+func newState(nodes []protocol.NodeStatus, requests []protocol.SessionRequest) *state {
+	s := &state{now: time.Now(), nodes: make([]*node, len(nodes))}
+	placed := placements(nodes)
+	for i := range nodes {
+		n := &node{state: s, status: &nodes[i]}
+		for j := range n.status.Slots {
+			slot := &n.status.Slots[j]
+			if in := slot.Session; in != nil && (in.ID != "" || in.RequestID == "" || placed[in.RequestID] == slot) {
+				n.sessions = append(n.sessions, &session{n, slot})
+			}
+		}
+		s.nodes[i], s.sessions = n, append(s.sessions, n.sessions...)
+	}
+	s.queued = slices.DeleteFunc(requests, func(r protocol.SessionRequest) bool { return placed[r.ID] != nil })
+	s.byID = sync.OnceValue(func() map[protocol.SessionID]*session {
+		byID := make(map[protocol.SessionID]*session, len(s.sessions))
+		for _, session := range s.sessions {
+			byID[session.slot.Session.ID] = session
+		}
+		delete(byID, "")
+		return byID
+	})
+	return s
+}
+
+// placements returns the slot of each request. One that is being tried again may
+// still hold another, on a node that has not yet answered for it.
+func placements(nodes []protocol.NodeStatus) map[protocol.RequestID]*protocol.Slot {
+	placed := map[protocol.RequestID]*protocol.Slot{}
+	for _, n := range nodes {
+		for i, slot := range n.Slots {
+			in := slot.Session
+			if in == nil || in.RequestID == "" || in.ID == "" && n.Availability == protocol.Down {
+				continue
+			}
+			other := placed[in.RequestID]
+			if other == nil || other.Session.ID == "" && (in.ID != "" || in.StartTime.After(other.Session.StartTime)) {
+				placed[in.RequestID] = &n.Slots[i]
+			}
+		}
+	}
+	return placed
+}
+
+type stateKey struct{}
+
+func (s *state) into(ctx context.Context) context.Context {
+	return context.WithValue(ctx, stateKey{}, s)
+}
+
+func stateOf(ctx context.Context) *state { return ctx.Value(stateKey{}).(*state) }
+
+func (s *state) stereotype(caps protocol.Capabilities) string {
+	address := reflect.ValueOf(caps).Pointer()
+	text, ok := s.stereotypes.Load(address)
+	if !ok {
+		text = asJSON(caps)
+		s.stereotypes.Store(address, text)
+	}
+	return text.(string)
+}
+
+func asJSON(caps protocol.Capabilities) string {
+	data, err := json.Marshal(caps)
+	if err != nil || caps == nil {
+		return "{}"
+	}
+	return string(data)
+}
