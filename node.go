@@ -156,7 +156,7 @@ func NewNode(bus EventBus, cfg NodeConfig) (*LocalNode, error) {
 	}
 	checked, err := cfg.check()
 	if err != nil {
-		return nil, fmt.Errorf("grid: NodeConfig.%w", err)
+		return nil, err
 	}
 	checked.Bus = bus
 	return &LocalNode{host: host.New(checked), id: checked.ID, url: checked.URL}, nil
@@ -180,13 +180,13 @@ func (c NodeConfig) check() (host.Config, error) {
 	}
 	switch u, err := url.Parse(out.URL); {
 	case err != nil || u.Host == "" || u.User != nil:
-		return out, errors.New("ExternalURL must be a URL such as http://host:5555, with no credentials")
+		return out, errors.New("grid: NodeConfig.ExternalURL must be a URL such as http://host:5555, with no credentials")
 	case len(c.Slots) == 0:
-		return out, errors.New("Slots is empty")
+		return out, errors.New("grid: NodeConfig.Slots is empty")
 	case min(c.MaxSessions, c.MaxSockets, c.DrainAfter) < 0 || c.MaxFileSize < 0:
-		return out, errors.New("MaxSessions, MaxSockets, MaxFileSize and DrainAfter cannot be negative")
+		return out, errors.New("grid: NodeConfig.MaxSessions, MaxSockets, MaxFileSize and DrainAfter cannot be negative")
 	case out.Limits.Teardown < 0 || out.Heartbeat < time.Millisecond:
-		return out, errors.New("TeardownTimeout cannot be negative, nor HeartbeatPeriod under a millisecond")
+		return out, errors.New("grid: NodeConfig.TeardownTimeout cannot be negative, nor HeartbeatPeriod under a millisecond")
 	}
 	slots := 0
 	for i, slot := range c.Slots {
@@ -195,7 +195,7 @@ func (c NodeConfig) check() (host.Config, error) {
 		}
 		kind, err := slot.check()
 		if err != nil {
-			return out, fmt.Errorf("Slots[%d]: %w", i, err)
+			return out, fmt.Errorf("grid: NodeConfig.Slots[%d]: %w", i, err)
 		}
 		out.Kinds, slots = append(out.Kinds, kind), slots+kind.Count
 	}

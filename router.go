@@ -120,7 +120,7 @@ func NewRouter(parts Parts, cfg RouterConfig) (*LocalRouter, error) {
 	}
 	external, err := cfg.check()
 	if err != nil {
-		return nil, fmt.Errorf("grid: RouterConfig.%w", err)
+		return nil, err
 	}
 	checked := front.Config{
 		Bus: parts.Bus, Sessions: parts.Sessions, Submit: parts.Queue.Submit, Distributor: parts.Distributor,
@@ -140,16 +140,16 @@ func NewRouter(parts Parts, cfg RouterConfig) (*LocalRouter, error) {
 func (c *RouterConfig) check() (external *url.URL, err error) {
 	access := &c.Access
 	if (access.Username == "") != (access.Password == "") || strings.Contains(access.Username, ":") {
-		return nil, errors.New("Access needs both a Username, with no colon, and a Password, or neither")
+		return nil, errors.New("grid: RouterConfig.Access needs both a Username, with no colon, and a Password, or neither")
 	}
 	for _, origin := range access.AllowedOrigins {
 		if u, err := url.Parse(origin); err != nil || u.Host == "" || u.Path != "" || strings.Contains(origin, "*") {
-			return nil, fmt.Errorf("Access.AllowedOrigins: %q is not an origin such as https://ci.example", origin)
+			return nil, fmt.Errorf("grid: RouterConfig.Access.AllowedOrigins: %q is not an origin such as https://ci.example", origin)
 		}
 	}
 	for _, host := range access.AllowedHosts {
 		if host == "" || strings.ContainsAny(host, ":/*") {
-			return nil, fmt.Errorf("Access.AllowedHosts: %q is not a bare name such as grid.example", host)
+			return nil, fmt.Errorf("grid: RouterConfig.Access.AllowedHosts: %q is not a bare name such as grid.example", host)
 		}
 	}
 	if c.ExternalURL == "" {
@@ -157,7 +157,7 @@ func (c *RouterConfig) check() (external *url.URL, err error) {
 	}
 	external, err = url.Parse(c.ExternalURL)
 	if err != nil || external.Host == "" || external.User != nil || (external.Scheme != "http" && external.Scheme != "https") {
-		return nil, errors.New("ExternalURL must be a URL such as https://grid.example/qa, with no credentials")
+		return nil, errors.New("grid: RouterConfig.ExternalURL must be a URL such as https://grid.example/qa, with no credentials")
 	}
 	access.AllowedHosts = append(slices.Clip(access.AllowedHosts), external.Hostname())
 	access.AllowedOrigins = append(slices.Clip(access.AllowedOrigins), external.Scheme+"://"+external.Host)

@@ -37,6 +37,9 @@ const (
 	NodeRejected EventType = "node-rejected"
 	// NodeRemoved says that a distributor has dropped the node.
 	NodeRemoved EventType = "node-removed"
+	// NodeAwaited says that a node is connected to the bus and has yet to say who
+	// it is. A distributor starts its recovery period again.
+	NodeAwaited EventType = "node-awaited"
 	// NodeUnreachable says that a router could not reach the node.
 	NodeUnreachable EventType = "node-unreachable"
 )

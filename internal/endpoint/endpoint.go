@@ -165,8 +165,10 @@ func (e *Endpoint) send(in *http.Request) (*http.Response, error) {
 }
 
 func (e *Endpoint) request(in *http.Request, target *url.URL) *http.Request {
-	req := (&http.Request{Method: in.Method, URL: target, Host: target.Host, Header: forward.Header(in.Header)}).
-		WithContext(in.Context())
+	req := (&http.Request{
+		Method: in.Method, URL: target, Host: target.Host, Header: forward.Header(in.Header),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+	}).WithContext(in.Context())
 	if e.auth != nil && target.Host == e.base.Host {
 		req.Header["Authorization"] = e.auth
 	}

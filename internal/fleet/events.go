@@ -11,6 +11,10 @@ import (
 const maxEarlyEvents = 1024
 
 func (f *Fleet) hear(e protocol.Event) {
+	if e.Type == protocol.NodeAwaited {
+		f.relearn()
+		return
+	}
 	f.Lock()
 	defer f.Unlock()
 	n := f.nodes[e.NodeID]

@@ -86,7 +86,7 @@ func (f *Fleet) Start(ctx context.Context) {
 		Open: func(ctx context.Context) (<-chan protocol.Event, error) {
 			return f.cfg.Bus.Subscribe(ctx, protocol.EventFilter{Types: []protocol.EventType{
 				protocol.NodeHeartbeat, protocol.NodeChanged, protocol.NodeStopped, protocol.NodeUnreachable,
-				protocol.SessionStarted, protocol.SessionEnded,
+				protocol.NodeAwaited, protocol.SessionStarted, protocol.SessionEnded,
 			}})
 		},
 		Opened: f.relearn,
