@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+
+	"github.com/wdgrid/grid/internal/settings"
+)
+
+// listenerTLS returns nil for a server that speaks plain HTTP.
+func listenerTLS(s *settings.Settings) (*tls.Config, error) {
+	if s.TLS.Certificate == "" {
+		return nil, nil
+	}
+	certificates, certificateErr := loadCertificate("--https-certificate", s.TLS.Certificate, s.TLS.PrivateKey)
+	callers, poolErr := loadAuthorities("--https-client-ca", s.TLS.ClientCA)
+	config := &tls.Config{Certificates: certificates, ClientCAs: callers}
+	if callers != nil {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	}
+	return config, cmp.Or(certificateErr, poolErr)
+}
+
+func clientTLS(s *settings.Settings) (*tls.Config, error) {
+	flag, certificate, key := "--tls-client-certificate", s.TLS.ClientCertificate, s.TLS.ClientPrivateKey
+	if certificate == "" {
+		flag, certificate, key = "--https-certificate", s.TLS.Certificate, s.TLS.PrivateKey
+	}
+	certificates, certificateErr := loadCertificate(flag, certificate, key)
+	roots, poolErr := loadAuthorities("--tls-ca", s.TLS.CA)
+	return &tls.Config{Certificates: certificates, RootCAs: roots}, cmp.Or(certificateErr, poolErr)
+}
+
+func loadCertificate(flag, path, keyPath string) ([]tls.Certificate, error) {
+	if path == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(path, keyPath)
+	if err != nil {
+		return nil, fmt.Errorf("%s and its key: %w", flag, err)
+	}
+	return []tls.Certificate{certificate}, nil
+}
+
+func loadAuthorities(flag, path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(data) {
+		return nil, fmt.Errorf("%s: %s holds no PEM certificate", flag, path)
+	}
+	return pool, nil
+}

@@ -1,0 +1,213 @@
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxFileSize = 1 << 20
+
+// A file is walked as a syntax tree, which alone knows each key's line.
+type file struct {
+	*loader
+	path   string
+	data   []byte
+	parser unstable.Parser
+	// refused holds the unsupported sections that have had their error.
+	refused []string
+}
+
+func (l *loader) readFile(path string) {
+	data, err := readText(path)
+	if err != nil {
+		l.fail("--config", err)
+		return
+	}
+	f := &file{loader: l, path: path, data: data}
+	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
+		f.explain(err)
+		return
+	}
+	var table string
+	for f.parser.Reset(data); f.parser.NextExpression(); {
+		node := f.parser.Expression()
+		if node.Kind == unstable.KeyValue {
+			f.readPair(table, node)
+			continue
+		}
+		var line int
+		table, line = f.key("", node)
+		f.beginTable(table, line)
+	}
+}
+
+func readText(path string) ([]byte, error) {
+	source, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxFileSize>>20)
+	}
+	return data, err
+}
+
+// key returns a node's whole dotted key, and its line.
+func (f *file) key(table string, node *unstable.Node) (key string, line int) {
+	key = table
+	for parts := node.Key(); parts.Next(); {
+		key, line = strings.TrimPrefix(key+"."+string(parts.Node().Data), "."), f.line(parts.Node())
+	}
+	return key, line
+}
+
+func (f *file) line(node *unstable.Node) int {
+	return 1 + bytes.Count(f.data[:node.Raw.Offset], []byte("\n"))
+}
+
+func (f *file) at(line int, key string) string {
+	return fmt.Sprintf("%s:%d: %s", f.path, line, strings.Trim(fmt.Sprintf("%.100q", key), `"`))
+}
+
+// supported reports whether a key is outside the sections that wdgrid refuses whole.
+func (f *file) supported(key string, line int) bool {
+	section, _, _ := strings.Cut(key, ".")
+	err := unsupported(section)
+	if err != nil && !slices.Contains(f.refused, section) {
+		f.refused = append(f.refused, section)
+		f.fail(fmt.Sprintf("%s:%d", f.path, line), err)
+	}
+	return err == nil
+}
+
+func (f *file) beginTable(table string, line int) {
+	if f.supported(table, line) && table == driversKey {
+		f.give(f.row(driversKey), item{"", f.at(line, table)})
+	}
+}
+
+func (f *file) readPair(table string, pair *unstable.Node) {
+	key, line := f.key(table, pair)
+	if f.supported(key, line) {
+		f.readValue(key, line, pair.Value())
+	}
+}
+
+func (f *file) readValue(key string, line int, node *unstable.Node) {
+	row, where := f.row(key), f.at(line, key)
+	field, inDriver := strings.CutPrefix(key, driversKey+".")
+	nested := node.Kind == unstable.Array || node.Kind == unstable.InlineTable
+	switch {
+	case nested && (inDriver || row != nil && (!row.value.many || node.Kind == unstable.InlineTable && key != driversKey)):
+		f.fail(where, errors.New("give text, a number, true or false here; JSON goes in single quotes"))
+	case inDriver:
+		f.give(f.row(driversKey), item{field + "=" + scalarText(node), where})
+	case node.Kind == unstable.InlineTable:
+		f.beginTable(key, line)
+		for pairs := node.Children(); pairs.Next(); {
+			f.readPair(key, pairs.Node())
+		}
+	case row == nil:
+		f.fail(where, f.unknownKey(key))
+	case node.Kind == unstable.Array:
+		f.give(row) // An empty list still replaces an earlier file's.
+		for members := node.Children(); members.Next(); {
+			if member := members.Node(); member.Kind == unstable.String {
+				line = f.line(member)
+			}
+			f.readValue(key, line, members.Node())
+		}
+	default:
+		f.give(row, item{scalarText(node), where})
+	}
+}
+
+// scalarText returns a value as it would be typed after a flag.
+func scalarText(node *unstable.Node) string {
+	if n, err := strconv.ParseInt(string(node.Data), 0, 64); node.Kind == unstable.Integer && err == nil {
+		return strconv.FormatInt(n, 10)
+	}
+	return string(node.Data)
+}
+
+func (f *file) unknownKey(key string) error {
+	var keys, elsewhere []string
+	name := key[strings.LastIndexByte(key, '.')+1:]
+	for _, row := range f.table {
+		if !row.foreign {
+			keys = append(keys, row.key)
+		}
+		if row.name() == name || row.flag == name {
+			elsewhere = append(elsewhere, row.key)
+		}
+	}
+	if len(elsewhere) == 0 {
+		nearest := f.row(Nearest(key, keys))
+		return fmt.Errorf("unknown key; did you mean %q in [%s]?", nearest.name(), nearest.section())
+	}
+	row := f.row(Nearest(key, elsewhere))
+	if !strings.Contains(key, ".") {
+		row = f.row(elsewhere[0])
+	}
+	if row.name() != name {
+		return fmt.Errorf("unknown key; --%s is written as %q in [%s]", name, row.name(), row.section())
+	}
+	return fmt.Errorf("unknown key here; it belongs in [%s]", row.section())
+}
+
+// explain reports a syntax error with its line, its key and the likely fix.
+func (f *file) explain(err error) {
+	syntax, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		f.fail(f.path, err)
+		return
+	}
+	line, _ := syntax.Position()
+	var table string
+	for f.parser.Reset(f.data); f.parser.NextExpression(); {
+		if node := f.parser.Expression(); node.Kind != unstable.KeyValue {
+			if name, at := f.key("", node); at <= line {
+				table = name + "."
+			}
+		}
+	}
+	lines := strings.Split(string(f.data), "\n")
+	source := lines[min(line, len(lines))-1]
+	name, text, _ := strings.Cut(source, "=")
+	name, text = strings.TrimSpace(name), strings.TrimSpace(strings.Split(text, " #")[0])
+	where, problem := fmt.Sprintf("%s:%d", f.path, line), strings.TrimPrefix(syntax.Error(), "toml: ")
+	row := f.row(table + name)
+	if row != nil || table == driversKey+"." && text != "" {
+		where = f.at(line, table+name)
+	}
+	switch {
+	case !utf8.ValidString(source) || strings.Contains(source, "\x00"):
+		problem = "this is not UTF-8 text; save the file as UTF-8"
+	case text == "" || strings.Contains(problem, "already"):
+	case strings.HasPrefix(text, `"`) && strings.Contains(problem, "escape"):
+		problem = "text with backslashes, such as a Windows path, goes in single quotes"
+	case strings.ContainsAny(text[:1], `"'[`):
+	case row != nil && row.value.kind == "":
+		problem = "write true or false, in lower case"
+	case row != nil && row.value.kind == "HOST" && !strings.Contains(text, "@"):
+		problem = fmt.Sprintf("the address needs quotes: %s = %q", name, text)
+	default:
+		// The parser's own words could quote a secret.
+		problem = `text needs straight quotes around it, as in key = "text"`
+	}
+	f.fail(where, errors.New(problem))
+}

@@ -1,0 +1,104 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// flagValue keeps a flag's arguments until the layers below it have been read.
+type flagValue struct {
+	row   *setting
+	given map[*setting][]item
+}
+
+func (f flagValue) String() string { return "" }
+func (f flagValue) Type() string   { return f.row.value.kind }
+
+func (f flagValue) Set(text string) error {
+	f.given[f.row] = append(f.given[f.row], item{text, "--" + f.row.flag})
+	return nil
+}
+
+func (l *loader) parseFlags(flags *pflag.FlagSet, args []string) (files []string, given map[*setting][]item, err error) {
+	given = l.declare(flags, &files)
+	flags.SetOutput(io.Discard)
+	flags.Usage = func() {}
+	err = flags.Parse(l.joinValues(flags, args))
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		name := unknown.GetSpecifiedName()
+		if err := unsupported(name); err != nil {
+			return nil, nil, err
+		}
+		if unknown.GetSpecifiedShortnames() != "" {
+			return nil, nil, fmt.Errorf("unknown flag -%s; long flags take two dashes", name)
+		}
+		var known []string
+		flags.VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden {
+				known = append(known, flag.Name)
+			}
+		})
+		err = fmt.Errorf("unknown flag --%s; did you mean --%s?", name, Nearest(name, known))
+	}
+	return files, given, err
+}
+
+// declare adds every setting to flags. Those that the command does not use are
+// hidden, but still read, so that they get a warning that says whose they are.
+func (s *Settings) declare(flags *pflag.FlagSet, files *[]string) map[*setting][]item {
+	given := map[*setting][]item{}
+	flags.SortFlags = false
+	flags.StringArrayVar(files, "config", nil, "TOML `FILE` of settings; of several, the last wins.")
+	for _, row := range s.table {
+		flag := flags.VarPF(flagValue{row, given}, row.flag, row.short, row.help)
+		flag.Hidden = row.foreign || row.usedBy&s.Command == 0
+		if row.value.kind == "" {
+			flag.NoOptDefVal = "true"
+		}
+	}
+	return given
+}
+
+// joinValues respells, as --flag=value, the two forms of Selenium's that pflag
+// lacks: a boolean followed by its value, and a list's several words.
+func (l *loader) joinValues(flags *pflag.FlagSet, args []string) (joined []string) {
+	for len(args) > 0 {
+		arg := args[0]
+		args = args[1:]
+		var flag *pflag.Flag
+		if name, long := strings.CutPrefix(arg, "--"); long {
+			flag = flags.Lookup(name)
+		} else if len(arg) == 2 && arg[0] == '-' {
+			flag = flags.ShorthandLookup(arg[1:])
+		}
+		if flag == nil || len(args) == 0 {
+			joined = append(joined, arg)
+			continue
+		}
+		words, prefix := 1, "--"+flag.Name+"="
+		setting, _ := flag.Value.(flagValue)
+		switch _, err := parseBool(args[0]); {
+		case flag.NoOptDefVal != "" && (err != nil || l.Command == Operator && len(args[0]) == 1):
+			joined, words = append(joined, arg), 0
+		case strings.HasPrefix(args[0], "--") && flags.Lookup(strings.SplitN(args[0][2:], "=", 2)[0]) != nil:
+			// As when a shell variable was empty. Left last, it gets pflag's own error.
+			return append(joined, arg)
+		case setting.row != nil && setting.row.value.many && l.Command != Operator:
+			for words < len(args) && !strings.HasPrefix(args[words], "-") {
+				words++
+			}
+			if setting.row.key == driversKey {
+				joined = append(joined, prefix)
+			}
+		}
+		for _, word := range args[:words] {
+			joined = append(joined, prefix+word)
+		}
+		args = args[words:]
+	}
+	return joined
+}
