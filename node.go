@@ -118,6 +118,14 @@ type NodeConfig struct {
 	// se:downloadsEnabled to each Chrome, Edge and Firefox stereotype that lacks it,
 	// unless the slot's factory has a method Remote() bool that returns true.
 	ManagedDownloads bool
+	// WarmSessions is how many browsers to keep ready, never used, for the
+	// capabilities last asked for. One goes only to a request that would have started
+	// an identical browser: the same in all but se:name and se:remoteUrl. They count
+	// against MaxSessions and the slots, and give way to any other request.
+	WarmSessions int
+	// WarmTimeout is how long after the last request they are kept. The default is
+	// 10 minutes. It cannot be negative.
+	WarmTimeout time.Duration
 	// DrainAfter, if positive, makes the node drain once it has taken that many
 	// sessions. One that fails to start counts.
 	DrainAfter int
@@ -167,6 +175,7 @@ func (c NodeConfig) check() (host.Config, error) {
 	out := host.Config{
 		ID: id, URL: cmp.Or(strings.TrimRight(c.ExternalURL, "/"), "local://"+string(id)),
 		DrainAfter: c.DrainAfter, AllowUnsafe: c.AllowUnsafeCapabilities,
+		Warm: c.WarmSessions, WarmFor: cmp.Or(c.WarmTimeout, 10*time.Minute),
 		Start: cmp.Or(c.StartTimeout, 3*time.Minute), Heartbeat: cmp.Or(c.HeartbeatPeriod, 2*time.Second),
 		Limits: session.Limits{
 			Idle: cmp.Or(c.IdleTimeout, 5*time.Minute), Command: cmp.Or(c.CommandTimeout, 15*time.Minute),
@@ -183,10 +192,10 @@ func (c NodeConfig) check() (host.Config, error) {
 		return out, errors.New("grid: NodeConfig.ExternalURL must be a URL such as http://host:5555, with no credentials")
 	case len(c.Slots) == 0:
 		return out, errors.New("grid: NodeConfig.Slots is empty")
-	case min(c.MaxSessions, c.MaxSockets, c.DrainAfter) < 0 || c.MaxFileSize < 0:
-		return out, errors.New("grid: NodeConfig.MaxSessions, MaxSockets, MaxFileSize and DrainAfter cannot be negative")
-	case out.Limits.Teardown < 0 || out.Heartbeat < time.Millisecond:
-		return out, errors.New("grid: NodeConfig.TeardownTimeout cannot be negative, nor HeartbeatPeriod under a millisecond")
+	case min(c.MaxSessions, c.MaxSockets, c.WarmSessions, c.DrainAfter) < 0 || c.MaxFileSize < 0:
+		return out, errors.New("grid: NodeConfig.MaxSessions, MaxSockets, MaxFileSize, WarmSessions and DrainAfter cannot be negative")
+	case min(out.Limits.Teardown, out.WarmFor) < 0 || out.Heartbeat < time.Millisecond:
+		return out, errors.New("grid: NodeConfig.TeardownTimeout and WarmTimeout cannot be negative, nor HeartbeatPeriod under a millisecond")
 	}
 	slots := 0
 	for i, slot := range c.Slots {

@@ -30,6 +30,8 @@ type Config struct {
 	MaxSessions int
 	DrainAfter  int
 	AllowUnsafe bool
+	Warm        int
+	WarmFor     time.Duration
 
 	Limits                    session.Limits
 	Start, MaxIdle, Heartbeat time.Duration
@@ -83,6 +85,7 @@ type Host struct {
 	bySession    map[protocol.SessionID]*tenant
 	ended        history.Sessions
 	registration error
+	warmth
 }
 
 // New returns a node that has not started.

@@ -108,6 +108,7 @@ func (h *Host) setAvailability(to protocol.Availability) {
 	if h.availability != to && h.availability != protocol.Down {
 		h.availability = to
 		h.announce(protocol.Event{Type: protocol.NodeChanged, Message: string(to)})
+		h.restock()
 	}
 }
 

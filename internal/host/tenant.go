@@ -138,7 +138,7 @@ func (h *Host) limitsFor(asked protocol.Options) (session.Limits, error) {
 // occupy is the whole life of a tenant. ctx ends when the node closes.
 func (h *Host) occupy(ctx context.Context, t *tenant, p protocol.Placement, info protocol.Session, limits session.Limits) {
 	done := h.cfg.StartHooks.Begin(p)
-	driver, err := h.open(ctx, t.slot.kind, p)
+	driver, err := h.browserFor(ctx, t.slot.kind, p)
 	if err == nil {
 		info.StartTime = time.Now()
 		err = h.admit(t, session.New(session.Config{
@@ -181,9 +181,10 @@ func (h *Host) open(closing context.Context, k *kind, p protocol.Placement) (dri
 	if err := session.Prepare(driver, k.Stereotype, p.Capabilities); err != nil {
 		return driver, err
 	}
-	// Only the reply names the session to delete, so even a closing node waits a while for it.
+	// Only the reply names the session to delete, so even a closing node waits a
+	// while for it, unless the browser is here and goes with its driver.
 	defer context.AfterFunc(closing, func() {
-		if lifecycle.Sleep(ctx, h.cfg.Limits.Teardown) {
+		if started.Dir != "" || lifecycle.Sleep(ctx, h.cfg.Limits.Teardown) {
 			cancel()
 		}
 	})()
@@ -247,5 +248,6 @@ func (h *Host) release(t *tenant, ending history.Ending, teardownErr error) {
 		Type: protocol.SessionEnded, Time: ending.Time, Slot: t.slot.id, Session: t.shown,
 		Reason: ending.Reason, Message: ending.Detail,
 	})
+	h.restock()
 	h.finishIfDrained()
 }
