@@ -111,3 +111,6 @@ func (r *relay) probe(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Remote keeps a node from offering managed downloads of its own.
+func (*relay) Remote() bool { return true }

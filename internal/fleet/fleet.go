@@ -89,7 +89,7 @@ func (f *Fleet) Start(ctx context.Context) {
 				protocol.NodeAwaited, protocol.SessionStarted, protocol.SessionEnded,
 			}})
 		},
-		Opened: f.relearn,
+		Opened: f.resume,
 		Failed: func(err error) { f.cfg.Log.Warn("cannot reach the event bus, and still trying", "error", err) },
 		Item:   f.hear,
 	}.Follow(ctx, f.tasks)
@@ -107,6 +107,20 @@ func (f *Fleet) Stop() {
 		for _, o := range n.offers {
 			o.stopTimer()
 		}
+	}
+}
+
+// resume makes up for the news that was missed while there was no subscription.
+// The session map may have been lost with the bus.
+func (f *Fleet) resume() {
+	f.relearn()
+	f.Lock()
+	defer f.Unlock()
+	for _, n := range f.nodes {
+		n.wake.Set()
+	}
+	for id := range f.sessions {
+		f.mirror.touch(id)
 	}
 }
 

@@ -34,6 +34,9 @@ func (f *Fleet) track(n *Node, s *protocol.Session, knownAt uint64) {
 	}
 	t := &tracked{session: s, node: n, knownAt: knownAt}
 	f.sessions[s.ID], n.sessions[s.ID] = t, t
+	if f.Relearning() {
+		f.announceLearned()
+	}
 	// A session of our own making is stored by the one who waits for it.
 	if h := n.holds[s.RequestID]; knownAt == confirmed && (h == nil || h.settled) {
 		f.mirror.touch(s.ID)
