@@ -1,21 +1,49 @@
 package cli
 
 import (
-	"errors"
+	"cmp"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/wdgrid/grid/addons/dashboard"
+	"github.com/wdgrid/grid/addons/graphql"
+	"github.com/wdgrid/grid/addons/gridredis"
+	"github.com/wdgrid/grid/addons/gridselenium"
+	"github.com/wdgrid/grid/addons/metrics"
 	"github.com/wdgrid/grid/gridserver"
 	"github.com/wdgrid/grid/internal/settings"
 )
 
-func addons(_ gridserver.Role, s *settings.Settings, logger hclog.Logger) ([]gridserver.Addon, error) {
+func addons(role gridserver.Role, s *settings.Settings, logger hclog.Logger) ([]gridserver.Addon, error) {
 	var list []gridserver.Addon
-	if s.Redis.URL != "" || s.Events.Publish != "" || s.Node.ManagedDownloads || s.Node.WarmSessions > 0 {
-		return nil, errors.New("this build has no Redis, ZeroMQ bus, managed downloads or warm sessions")
+	if s.Redis.URL != "" {
+		store, err := gridredis.New(gridredis.Config{URL: s.Redis.URL, Prefix: s.Redis.Prefix})
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, store)
+	}
+	// Also with no bus addresses, as a router that runs by itself needs it to reach Java nodes.
+	list = append(list, gridselenium.New(seleniumConfig(s)), metrics.New(metrics.Config{}))
+	if role.Has(gridserver.Router) {
+		list = append(list, graphql.New(graphql.Config{}))
+		if !s.Router.DisableUI {
+			list = append(list, dashboard.New(dashboard.Config{ReadOnly: s.Router.ReadOnlyUI}))
+		}
 	}
 	if s.Logging.HTTP {
 		list = append(list, httpLog{logger})
 	}
 	return list, nil
+}
+
+func seleniumConfig(s *settings.Settings) gridselenium.Config {
+	if s.Events.Publish == "" {
+		return gridselenium.Config{}
+	}
+	cfg := gridselenium.Config{Publish: s.Events.Publish, Subscribe: s.Events.Subscribe, Bind: &s.Events.Bind, GridURL: s.Node.GridURL}
+	if len(s.Remote.Hubs) > 0 {
+		cfg.GridURL = cmp.Or(cfg.GridURL, s.Remote.Hubs[0])
+	}
+	return cfg
 }

@@ -120,6 +120,8 @@ func nodeConfig(s *settings.Settings) grid.NodeConfig {
 		TeardownTimeout:         given.TeardownTimeout,
 		HeartbeatPeriod:         given.HeartbeatPeriod,
 		MaxSockets:              given.MaxSockets,
+		MaxFileSize:             int64(given.MaxFileMiB) << 20,
+		ManagedDownloads:        given.ManagedDownloads,
 		DrainAfter:              given.DrainAfter,
 		AllowUnsafeCapabilities: given.AllowUnsafe,
 	}

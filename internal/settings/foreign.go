@@ -48,7 +48,7 @@ func foreignRows() []*setting {
 	add(toggle, "node.selenium-manager", "", "false", "drivers are never downloaded; put them on PATH")
 	add(toggle, "node.enable-cdp", "", "true", sockets)
 	add(toggle, "node.enable-bidi", "", "true", sockets)
-	add(toggle, "node.delete-session-on-ui", "", "true", "the dashboard can always end a session")
+	add(toggle, "node.delete-session-on-ui", "", "true", "the dashboard can end a session unless --read-only-ui is set")
 	add(words, "node.vnc-env-var", "", "", "VNC is turned on by --no-vnc-port")
 	add(words, "node.driver-factories", "driver-factory", "", noClass)
 	add(word, "node.implementation", "node-implementation", "", noClass)

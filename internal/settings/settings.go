@@ -89,7 +89,7 @@ type Settings struct {
 		TrustForwardedHeaders     bool
 		MaxPriority               int
 		PingInterval              time.Duration
-		DisableUI                 bool
+		DisableUI, ReadOnlyUI     bool
 	}
 	Remote struct {
 		Hubs                         []string
@@ -113,7 +113,7 @@ type Settings struct {
 	Node struct {
 		GridURL                                       string
 		MaxSessions, DrainAfter, MaxSockets           int
-		WarmSessions, NoVNCPort                       int
+		WarmSessions, NoVNCPort, MaxFileMiB           int
 		IdleTimeout, MaxIdleTimeout, Lifetime         time.Duration
 		StartTimeout, CommandTimeout, TeardownTimeout time.Duration
 		HeartbeatPeriod                               time.Duration

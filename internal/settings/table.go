@@ -55,6 +55,7 @@ func newTable(s *Settings) []*setting {
 		{key: "router.max-priority", usedBy: routers, value: count(&router.MaxPriority, 0), initial: "10", help: "Largest priority, up or down, that a client may ask for."},
 		{key: "router.websocket-ping-interval", usedBy: routers, value: limit(&router.PingInterval), initial: "30", help: "Time between pings on a client's WebSocket."},
 		{key: "router.disable-ui", usedBy: routers, value: boolean(&router.DisableUI), initial: "false", help: "Serve no dashboard."},
+		{key: "router.read-only-ui", usedBy: routers, value: boolean(&router.ReadOnlyUI), initial: "false", help: "Leave draining nodes and ending sessions out of the dashboard."},
 
 		{key: "events.url", flag: "event-bus", usedBy: Node | Router | Distributor, value: httpURL(&remote.EventBus, EventBus.defaultPort()), help: "The event-bus role. A router defaults to its distributor's bus."},
 		{key: "events.publish", flag: "publish-events", usedBy: servers, value: text(&s.Events.Publish, "ADDRESS"), help: "Where Selenium's ZeroMQ bus publishes, such as tcp://hub:4442. It turns that bus on."},
@@ -93,6 +94,7 @@ func newTable(s *Settings) []*setting {
 		{key: "node.connection-limit-per-session", usedBy: nodes, value: count(&node.MaxSockets, 1), initial: "10", help: "WebSockets that a session may have open."},
 		{key: "node.warm-sessions", usedBy: nodes, value: count(&node.WarmSessions, 0), initial: "0", help: "Unused browsers to keep started, for the capabilities last asked for."},
 		{key: "node.enable-managed-downloads", usedBy: nodes, value: boolean(&node.ManagedDownloads), initial: "false", help: "Let clients list and fetch the files that their browser downloads."},
+		{key: "node.max-file-size", usedBy: nodes, value: count(&node.MaxFileMiB, 1), initial: "1024", help: "Largest file, in MiB, that a client may upload or fetch."},
 		{key: "node.allow-unsafe-capabilities", usedBy: nodes, value: boolean(&node.AllowUnsafe), initial: "false", help: "Let clients name a binary, launcher, debugger address or profile, and so run any program here."},
 		{key: "node.no-vnc-port", usedBy: nodes, value: port(&node.NoVNCPort), help: "Port of a noVNC server on this machine that shows its browsers, which sessions then offer as se:vnc."},
 		{key: "node.temp-dir", usedBy: nodes, value: text(&node.TempDir, "FOLDER"), help: "Where each session gets its private folder. The default is the system's."},
