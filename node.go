@@ -242,6 +242,14 @@ func (n *LocalNode) Shutdown(ctx context.Context) error {
 	return nil
 }
 
+// Close is Shutdown with no wait: sessions end now.
+func (n *LocalNode) Close() error {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	n.host.Shutdown(now)
+	return nil
+}
+
 // Done is closed once the node has drained, for whatever reason. Its owner should
 // then call Shutdown.
 func (n *LocalNode) Done() <-chan struct{} { return n.host.Done() }

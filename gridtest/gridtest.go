@@ -44,6 +44,7 @@ type Grid struct {
 
 	mu    sync.Mutex
 	nodes []*Node
+	byURL map[string]*Node
 }
 
 // An Option changes the grid that [New] makes.
@@ -95,7 +96,7 @@ func New(t testing.TB, opts ...Option) *Grid {
 		opt(&o)
 	}
 	transport := new(http.Transport)
-	g := &Grid{t: t, Fake: fake.New(), Client: &http.Client{Transport: transport}}
+	g := &Grid{t: t, byURL: map[string]*Node{}, Fake: fake.New(), Client: &http.Client{Transport: transport}}
 	cfg := gridserver.Config{
 		Parts:       grid.Parts{Dial: g.dial},
 		Distributor: grid.DistributorConfig{RejectUnsupported: o.nodes > 0, RecoveryPeriod: -1},

@@ -40,7 +40,7 @@ func (g *Grid) AddNode(slots ...grid.SlotConfig) *Node {
 		g.t.Fatalf("gridtest: %v", err)
 	}
 	g.mu.Lock()
-	g.nodes = append(g.nodes, n)
+	g.nodes, g.byURL[n.URL()] = append(g.nodes, n), n
 	g.mu.Unlock()
 	ctx := g.t.Context()
 	status, _ := n.Status(ctx)
@@ -62,12 +62,7 @@ func (g *Grid) Nodes() []*Node {
 func (g *Grid) node(url string) *Node {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, n := range slices.Backward(g.nodes) {
-		if n.URL() == url {
-			return n
-		}
-	}
-	return nil
+	return g.byURL[url]
 }
 
 func (g *Grid) dial(url string) (grid.Node, error) {
@@ -84,7 +79,7 @@ func (n *Node) Kill() {
 	n.killed = true
 	n.mu.Unlock()
 	n.Thaw()
-	n.stop()
+	_ = n.Close()
 }
 
 // Freeze cuts the node off until [Node.Thaw]: its events are lost, and calls to it
@@ -115,16 +110,10 @@ func (n *Node) Drain() {
 	}
 }
 
-func (n *Node) stop() {
-	now, cancel := context.WithCancel(context.Background())
-	cancel()
-	_ = n.Shutdown(now) // It only says that there were sessions to end.
-}
-
 func (n *Node) close() {
 	cutOff := n.cutOff()
 	n.Thaw()
-	n.stop()
+	_ = n.Close()
 	if cutOff {
 		// The distributor would get there itself, after its grace.
 		_ = n.grid.Parts.Distributor.RemoveNode(context.Background(), n.ID())

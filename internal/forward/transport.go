@@ -11,8 +11,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -26,9 +24,6 @@ const (
 	idleTimeout = 30 * time.Second
 	bufferSize  = 8 << 10
 )
-
-// ErrNotSent marks a failure to connect: the server saw nothing of the request.
-var ErrNotSent = errors.New("cannot connect")
 
 // Transport is an HTTP/1.1 [http.RoundTripper]. The zero value is ready for use.
 // It ignores proxy settings. The Body of a 101 response is the connection.
@@ -60,7 +55,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c, err := t.connect(ctx, req.URL)
 	if err != nil {
-		return nil, causeOr(ctx, fmt.Errorf("%w: %w", ErrNotSent, err))
+		return nil, causeOr(ctx, err)
 	}
 	b := &body{transport: t, conn: c, ctx: ctx, stop: context.AfterFunc(ctx, c.abort)}
 	resp, err := t.exchange(b, req)

@@ -1,0 +1,90 @@
+package grid_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wdgrid/grid/internal/testenv"
+)
+
+const module = "github.com/wdgrid/grid"
+
+func run(t *testing.T, dir string, env []string, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s %s: %v\n%s", name, strings.Join(args, " "), err, &stderr)
+	}
+	return string(out)
+}
+
+func TestNoHeavyImportEntersTheCore(t *testing.T) {
+	light := []string{
+		module, "golang.org/x/sync", "golang.org/x/sys", "github.com/hashicorp/go-hclog",
+		// These come with go-hclog.
+		"github.com/fatih/color", "github.com/mattn/go-colorable", "github.com/mattn/go-isatty",
+	}
+	for packages, allowed := range map[string][]string{
+		"./protocol":                             {module},
+		". ./driver/... ./gridhttp ./gridserver": light,
+		"./gridtest":                             append(slices.Clip(light), "github.com/google/go-cmp"),
+	} {
+		args := append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}} {{$.ImportPath}}{{end}}"}, strings.Fields(packages)...)
+		for line := range strings.Lines(run(t, ".", nil, "go", args...)) {
+			from, path, _ := strings.Cut(strings.TrimSpace(line), " ")
+			outward := strings.HasPrefix(path, module+"/addons") || (packages == "./protocol" && !strings.HasPrefix(path, module+"/protocol"))
+			if !slices.Contains(allowed, from) || outward {
+				t.Errorf("%s imports %s", packages, path)
+			}
+		}
+	}
+	goMod, err := os.ReadFile("go.mod")
+	if found := regexp.MustCompile(`(?m)grpc|k8s\.io|^replace`).Find(goMod); err != nil || found != nil {
+		t.Errorf("go.mod holds %q (%v)", found, err)
+	}
+}
+
+// This follows the README's steps for a module that is not published.
+func TestAnOutsideModuleGetsTheLibraryFromAGitURL(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the whole module afresh")
+	}
+	testenv.Program(t, "git", "git")
+	checkout, _ := os.Getwd()
+	origin, app, cache := t.TempDir(), t.TempDir(), t.TempDir()
+	git := []string{"--git-dir", origin, "-c", "user.name=test", "-c", "user.email=test@example.invalid"}
+	run(t, ".", nil, "git", "init", "--quiet", "--bare", "--initial-branch=main", origin)
+	run(t, ".", nil, "git", append(git, "--work-tree", checkout, "add", "--all")...)
+	run(t, ".", nil, "git", append(git, "--work-tree", checkout, "commit", "--quiet", "--no-gpg-sign", "-m", "snapshot")...)
+
+	// The other modules come from this machine's cache, so nothing is downloaded.
+	run(t, ".", nil, "go", "build", "./cmd/wdgrid/...", "./gridtest")
+	downloads := filepath.Join(strings.TrimSpace(run(t, ".", nil, "go", "env", "GOMODCACHE")), "cache", "download")
+	env := []string{
+		"GOPRIVATE=" + module, "GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url.file://" + filepath.ToSlash(origin) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GOPROXY=file://" + filepath.ToSlash(downloads), "GOSUMDB=off", "GOMODCACHE=" + cache, "GOFLAGS=-modcacherw -trimpath", "GOBIN=" + app,
+	}
+	if err := os.CopyFS(app, os.DirFS("examples/quickstart")); err != nil {
+		t.Fatal(err)
+	}
+	_ = os.Remove(filepath.Join(app, "main_test.go"))
+	run(t, app, env, "go", "mod", "init", "example.invalid/app")
+	run(t, app, env, "go", "get", module+"/gridserver@main")
+	if out := run(t, app, env, "go", "run", "."); !strings.Contains(out, "Title:") {
+		t.Errorf("the program printed %s", out)
+	}
+	run(t, app, env, "go", "install", module+"/cmd/wdgrid@main")
+	if out := run(t, app, env, filepath.Join(app, "wdgrid"), "--version"); !strings.Contains(out, "v0.0.0-") {
+		t.Errorf("the command's version is %s", out)
+	}
+}
