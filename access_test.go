@@ -29,8 +29,8 @@ func basic(credentials string) http.Header {
 }
 
 func TestCredentialsCoverCommandsAndSockets(t *testing.T) {
-	r := newRig(t, configure(func(c *config) { c.Router.Access = grid.Access{Username: "ci", Password: "p@ss:/#1", Token: "t0ken"} }))
-	for _, good := range []http.Header{basic("ci:p@ss:/#1"), {"Authorization": {"Bearer t0ken"}}} {
+	r := newRig(t, slots(6, chrome), configure(func(c *config) { c.Router.Access = grid.Access{Username: "ci", Password: "p@ss:/#1", Token: "t0ken"} }))
+	for _, good := range []http.Header{basic("ci:p@ss:/#1"), {"Authorization": {"Bearer t0ken"}}, basic("anyone:t0ken")} {
 		r.Header = good
 		s, other := r.Open(bidi), r.Open(bidi)
 		wantEcho(t, r.dial(socketOf(s), nil), "by the URL's token")

@@ -39,7 +39,8 @@ type Access struct {
 	// Username and Password are for basic authentication. The client's identity
 	// is then the Username.
 	Username, Password string
-	// Token is for bearer authentication.
+	// Token is for bearer authentication. A browser, or a client that can only put
+	// credentials in a URL, may give it as the password, with any user name.
 	Token string
 	// Authenticate is the program's own check, made on every request. The identity
 	// goes with the client's requests and sessions, for policies to use. The

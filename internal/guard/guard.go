@@ -41,11 +41,14 @@ func (g *Rules) Identify(r *http.Request) (identity string, err error) {
 		}
 		return "", nil
 	}
-	if user, password, ok := r.BasicAuth(); ok && g.Password != "" && Equal(user+":"+password, g.Username+":"+g.Password) {
+	user, password, basic := r.BasicAuth()
+	if basic && g.Password != "" && Equal(user+":"+password, g.Username+":"+g.Password) {
 		return user, nil
 	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if g.Token != "" && strings.EqualFold(scheme, "Bearer") && Equal(token, g.Token) {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		password = token
+	}
+	if g.Token != "" && Equal(password, g.Token) {
 		return "", nil
 	}
 	if g.Authenticate == nil {
@@ -89,11 +92,7 @@ func (g *Rules) checkSource(r *http.Request) error {
 // Refuse answers a request with an error from this package.
 func (g *Rules) Refuse(w http.ResponseWriter, err error) {
 	if protocol.AsError(err).Cause == protocol.ErrUnauthorized {
-		challenge := `Basic realm="wdgrid"`
-		if g.Token != "" && g.Password == "" && g.Authenticate == nil {
-			challenge = `Bearer realm="wdgrid"`
-		}
-		w.Header().Set("WWW-Authenticate", challenge)
+		w.Header().Set("WWW-Authenticate", `Basic realm="wdgrid"`)
 	}
 	protocol.WriteError(w, err)
 }
