@@ -47,28 +47,6 @@ type ending struct {
 	detail  string
 }
 
-// recent is a list that forgets its oldest items.
-type recent[T any] struct {
-	items  []T
-	oldest int
-}
-
-func (r *recent[T]) add(item T, limit int) (forgotten T) {
-	if len(r.items) < limit {
-		r.items = append(r.items, item)
-		return forgotten
-	}
-	forgotten, r.items[r.oldest] = r.items[r.oldest], item
-	r.oldest = (r.oldest + 1) % limit
-	return forgotten
-}
-
-func (r *recent[T]) newestFirst() []T {
-	items := slices.Concat(r.items[r.oldest:], r.items[:r.oldest])
-	slices.Reverse(items)
-	return items
-}
-
 func newJournal() *journal {
 	j := &journal{epoch: time.Now()}
 	j.calls.New = func() any {
@@ -234,17 +212,12 @@ func (j *journal) refused() []refusal {
 // sweep drops the trails of sessions that have left the grid with no word of their end.
 func (j *journal) sweep(status protocol.GridStatus) {
 	now := j.now()
-	for _, node := range status.Nodes {
-		j.mu.Lock()
-		for _, slot := range node.Slots {
-			if slot.Session == nil {
-				continue
-			}
-			if t := j.find(slot.Session.ID); t != nil {
-				t.seen = now
-			}
+	for session := range sessionsIn(status) {
+		if t := j.find(session.ID); t != nil {
+			j.mu.Lock()
+			t.seen = now
+			j.mu.Unlock()
 		}
-		j.mu.Unlock()
 	}
 	for id, found := range j.trails.Range {
 		j.mu.Lock()

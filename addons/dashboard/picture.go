@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/wdgrid/grid"
@@ -16,47 +17,66 @@ import (
 
 const (
 	pictureTimeout = 10 * time.Second
-	maxPicture     = 64 << 20
+	// A driver that takes longer over a simple question is busy with a command.
+	busyAfter  = time.Second
+	maxPicture = 64 << 20
 )
+
+// picture is what a browser shows.
+type picture struct {
+	png []byte
+	// tabs is how many the test might be in, of which this is one.
+	tabs int
+}
 
 func (s *site) servePicture(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), pictureTimeout)
 	defer cancel()
-	image, err := s.picture(ctx, protocol.SessionID(r.PathValue("id")))
+	shot, err := s.picture(ctx, protocol.SessionID(r.PathValue("id")))
 	if err != nil {
 		if ctx.Err() != nil {
-			err = protocol.ErrTimeout.Errorf("the browser gave no picture within %s; a driver answers one command at a time", pictureTimeout)
+			err = protocol.ErrTimeout.Errorf("the browser gave no picture within %s: it is busy with a command, or its page has frozen", pictureTimeout)
 		}
 		protocol.WriteError(w, err)
 		return
 	}
 	w.Header().Set("Content-Type", "image/png")
-	_, _ = w.Write(image)
+	w.Header().Set("Wdgrid-Tabs", strconv.Itoa(shot.tabs))
+	_, _ = w.Write(shot.png)
 }
 
-func (s *site) picture(ctx context.Context, id protocol.SessionID) ([]byte, error) {
+func (s *site) picture(ctx context.Context, id protocol.SessionID) (picture, error) {
 	session, err := s.locate(ctx, id)
 	if err != nil {
-		return nil, err
+		return picture{}, err
 	}
 	node, err := s.parts.Dial(session.URI)
 	if err != nil {
-		return nil, err
+		return picture{}, err
+	}
+	// A driver takes one command at a time, so in a test that hangs only a socket gets past.
+	patience, socket := pictureTimeout, socketOf(session)
+	if socket != nil {
+		patience = busyAfter
 	}
 	// A driver dismisses a dialog to take a screenshot, and looking must not change the test.
 	alertPath := "/alert/text"
 	if session.Dialect == protocol.JSONWire {
 		alertPath = "/alert_text"
 	}
-	text, err := look[string](ctx, node, id, alertPath)
-	if err == nil {
-		return nil, protocol.ErrUnexpectedAlertOpen.Errorf(
+	asking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch text, err := look[string](asking, node, id, alertPath); {
+	case err == nil:
+		return picture{}, protocol.ErrUnexpectedAlertOpen.Errorf(
 			"the page has a dialog open, which taking a picture would close; it says %q", wdcommand.Shown(text, maxDetail))
+	case asking.Err() != nil && socket != nil:
+		return socket.picture(ctx, node, id)
+	case asking.Err() != nil || errors.Is(err, protocol.ErrUnavailable):
+		return picture{}, err
 	}
-	if ctx.Err() != nil || errors.Is(err, protocol.ErrUnavailable) {
-		return nil, err
-	}
-	return look[[]byte](ctx, node, id, "/screenshot")
+	png, err := look[[]byte](ctx, node, id, "/screenshot")
+	return picture{png, 1}, err
 }
 
 // look runs a command that does not count as the session's activity.

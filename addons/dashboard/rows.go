@@ -142,10 +142,8 @@ func (j *journal) runningRow(s *protocol.Session) sessionRow {
 	}
 	row.Browser = cmp.Or(row.Browser, s.Stereotype.BrowserName())
 	if t := j.find(s.ID); t != nil {
-		if running, finished, _ := t.read(1); len(running) > 0 {
-			row.Last = new(j.commandRow(running[len(running)-1], true))
-		} else if len(finished) > 0 {
-			row.Last = new(j.commandRow(finished[0], false))
+		if last, running, ok := t.last(); ok {
+			row.Last = new(j.commandRow(last, running))
 		}
 	}
 	return row

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -80,12 +81,12 @@ func (s *snapshot) summarize() summary {
 		if node.HasCapacity() {
 			sum.Free += min(node.MaxSessionCount, len(node.Slots)) - node.SessionCount()
 		}
-		for _, slot := range node.Slots {
-			if slot.Session != nil && slot.Session.ID == "" {
-				sum.Starting++
-			} else if slot.Session != nil {
-				sum.Running++
-			}
+	}
+	for session := range sessionsIn(s.status) {
+		if session.ID == "" {
+			sum.Starting++
+		} else {
+			sum.Running++
 		}
 	}
 	outage := func(component string, err error) {
@@ -98,22 +99,26 @@ func (s *snapshot) summarize() summary {
 	return sum
 }
 
-func (s *snapshot) sortSessions() []*protocol.Session {
-	sessions := make([]*protocol.Session, 0, s.summary.Running+s.summary.Starting)
-	for _, node := range s.status.Nodes {
-		for _, slot := range node.Slots {
-			if slot.Session != nil {
-				sessions = append(sessions, slot.Session)
+// sessionsIn yields the sessions in a grid's slots, those that are starting too.
+func sessionsIn(status protocol.GridStatus) iter.Seq[*protocol.Session] {
+	return func(yield func(*protocol.Session) bool) {
+		for _, node := range status.Nodes {
+			for _, slot := range node.Slots {
+				if slot.Session != nil && !yield(slot.Session) {
+					return
+				}
 			}
 		}
 	}
-	slices.SortFunc(sessions, func(a, b *protocol.Session) int {
+}
+
+func (s *snapshot) sortSessions() []*protocol.Session {
+	return slices.SortedFunc(sessionsIn(s.status), func(a, b *protocol.Session) int {
 		if order := b.StartTime.Compare(a.StartTime); order != 0 {
 			return order
 		}
 		return cmp.Or(strings.Compare(string(a.ID), string(b.ID)), strings.Compare(string(a.RequestID), string(b.RequestID)))
 	})
-	return sessions
 }
 
 // snapshots shares one reading of the grid among all who look at about the same time,

@@ -48,8 +48,7 @@ type trail struct {
 	mu sync.Mutex
 	// running is apart from steps, so that no later command pushes out one that hangs.
 	running *call
-	steps   []step // a ring, once it has stopped growing
-	oldest  int
+	steps   recent[step]
 	count   int
 
 	// Guarded by the journal's lock.
@@ -74,27 +73,29 @@ func (t *trail) finish(c *call, took time.Duration, failure unique.Handle[string
 	*link = c.next
 	c.took, c.failure = took, failure
 	t.count++
-	if len(t.steps) == cap(t.steps) && t.oldest == 0 && len(t.steps) < room {
-		t.steps = append(make([]step, 0, min(max(4, 2*len(t.steps)), room)), t.steps...)
-	}
-	if len(t.steps) < cap(t.steps) {
-		t.steps = append(t.steps, c.step)
-		return
-	}
-	t.steps[t.oldest] = c.step
-	t.oldest = (t.oldest + 1) % len(t.steps)
+	t.steps.add(c.step, room)
 }
 
-// read returns the commands under way, the latest first, then up to limit of those
-// that are over, the last to finish first, and how many have finished in all.
-func (t *trail) read(limit int) (running, finished []step, count int) {
+// last returns the command that has been running longest, or else the last to finish.
+func (t *trail) last() (s step, running, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for c := t.running; c != nil; c = c.next {
+		s, running = c.step, true
+	}
+	if running || t.count == 0 {
+		return s, running, running
+	}
+	return t.steps.newest(), false, true
+}
+
+// read returns the commands under way, the latest first, then those that are over,
+// the last to finish first, and how many have finished in all.
+func (t *trail) read() (running, finished []step, count int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for c := t.running; c != nil && len(running) < maxTrail; c = c.next {
 		running = append(running, c.step)
 	}
-	for i := range min(limit, len(t.steps)) {
-		finished = append(finished, t.steps[(t.oldest+len(t.steps)-1-i)%len(t.steps)])
-	}
-	return running, finished, t.count
+	return running, t.steps.newestFirst(), t.count
 }

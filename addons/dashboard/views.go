@@ -1,16 +1,23 @@
 package dashboard
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/wdgrid/grid/internal/census"
 	"github.com/wdgrid/grid/protocol"
 )
 
-const pageSize = 50
+const (
+	pageSize = 50
+	// few is how many of anything the overview lists.
+	few        = 5
+	stuckAfter = 30 * time.Second
+)
 
 // page is a part of a list.
 type page[Row any] struct {
@@ -77,16 +84,17 @@ type overview struct {
 	Oldest *requestRow `json:"oldest,omitempty"`
 	// Troubled are the first few nodes that are down or failing.
 	Troubled []nodeRow `json:"troubled"`
+	// Stuck are the few sessions whose command has been running longest, past stuckAfter.
+	Stuck []sessionRow `json:"stuck"`
 	// Ended are the last few sessions to end, and Refused the last few requests to fail.
 	Ended   []sessionRow `json:"ended"`
 	Refused []refusal    `json:"refused"`
 }
 
 func (s *site) overview(_ *http.Request, now *snapshot) (overview, error) {
-	const few = 5
 	refused, endings := s.journal.refused(), s.journal.endings()
 	view := overview{
-		Browsers: census.Count(now.status.Nodes...), Trend: s.trend.read(),
+		Browsers: census.Count(now.status.Nodes...), Trend: s.trend.read(), Stuck: s.stuck(now),
 		Troubled: []nodeRow{}, Ended: []sessionRow{}, Refused: append([]refusal{}, refused[:min(len(refused), few)]...),
 	}
 	for _, request := range now.queue {
@@ -103,6 +111,31 @@ func (s *site) overview(_ *http.Request, now *snapshot) (overview, error) {
 		view.Ended = append(view.Ended, s.journal.endedRow(e))
 	}
 	return view, nil
+}
+
+func (s *site) stuck(now *snapshot) []sessionRow {
+	type wait struct {
+		session *protocol.Session
+		began   time.Duration
+	}
+	var waits []wait
+	before := s.journal.now() - stuckAfter
+	for session := range sessionsIn(now.status) {
+		if t := s.journal.find(session.ID); t != nil {
+			if last, running, _ := t.last(); running && last.began < before {
+				waits = append(waits, wait{session, last.began})
+			}
+		}
+	}
+	slices.SortFunc(waits, func(a, b wait) int { return cmp.Compare(a.began, b.began) })
+	rows := []sessionRow{}
+	for _, w := range waits[:min(len(waits), few)] {
+		// The command may have finished since.
+		if row := s.journal.runningRow(w.session); row.Last != nil && row.Last.Running {
+			rows = append(rows, row)
+		}
+	}
+	return rows
 }
 
 // nodes lists those that are down or failing first. A drain moves no row, so that
@@ -188,7 +221,7 @@ func (s *site) session(r *http.Request, _ *snapshot) (sessionView, error) {
 		view.sessionRow, view.Capabilities = s.journal.endedRow(e), e.session.Capabilities.Redacted()
 	}
 	if t := s.journal.find(id); t != nil {
-		running, finished, count := t.read(maxTrail)
+		running, finished, count := t.read()
 		for i, step := range append(running, finished...) {
 			view.Commands = append(view.Commands, s.journal.commandRow(step, i < len(running)))
 		}

@@ -1,0 +1,144 @@
+import { actions, perform, toast } from "./actions.js";
+import { call, sessionPath } from "./api.js";
+import { h, update } from "./dom.js";
+import * as format from "./format.js";
+import { nodes, queue, sessions } from "./lists.js";
+import { overview } from "./overview.js";
+import { session, unknownSession } from "./session.js";
+import { href } from "./widgets.js";
+
+const pollEvery = 1000;
+const pollTimeout = 25_000;
+
+const pages = [
+  { path: "", api: "overview", title: "Overview", draw: overview },
+  { path: "sessions", title: "Sessions", draw: sessions, count: (summary) => summary.running + summary.starting },
+  { path: "queue", title: "Queue", draw: queue, count: (summary) => summary.queued, tone: (summary) => summary.queued && "warn" },
+  { path: "nodes", title: "Nodes", draw: nodes, count: (summary) => summary.nodes, tone: (summary) => summary.down + summary.failing && "bad" },
+];
+
+const byId = (id) => document.getElementById(id);
+const main = byId("main");
+
+let route = readRoute();
+// shown is the last reply, with the route that it is for.
+let shown = null;
+let failure = null;
+let picture = {};
+let pointer = null;
+let poll = new AbortController();
+
+function readRoute() {
+  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
+  const page = /^sessions\/[^/]+$/.test(path)
+    ? { path, title: "Session", draw: session, under: "sessions" }
+    : pages.find((candidate) => candidate.path === path) ?? pages[0];
+  return { ...page, query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+// refresh reads the route's view now, and then again for as long as the page is in sight.
+async function refresh() {
+  poll.abort();
+  const { signal } = (poll = new AbortController());
+  let reply, error;
+  try {
+    const path = `${route.api ?? route.path}?${new URLSearchParams(route.query)}`;
+    const response = await call("GET", path, { signal: AbortSignal.any([signal, AbortSignal.timeout(pollTimeout)]) });
+    reply = JSON.parse(await response.text(), keepLargeIntegers).value;
+  } catch (thrown) {
+    error = thrown;
+  }
+  if (signal.aborted) return;
+  if (reply) shown = { ...reply, route };
+  failure = error;
+  setTimeout(() => signal.aborted || document.hidden || refresh(), pollEvery);
+  draw();
+}
+
+const keepLargeIntegers = (_, value, context) =>
+  (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
+
+function draw() {
+  const summary = shown?.summary;
+  const current = shown?.route.path === route.path;
+  const gone = failure?.code === "invalid session id";
+  const lost = Boolean(failure) && !gone;
+  update(byId("nav"), pages.map((page) =>
+    h("a", { href: `#/${page.path}`, "aria-current": page.path === (route.under ?? route.path) && "page" }, page.title,
+      summary && page.count && h(`span.count.${page.tone?.(summary) || "calm"}`, format.number(page.count(summary))))));
+  update(byId("pulse"), lost ? "Reconnecting" : "Live");
+  document.body.classList.toggle("lost", lost);
+  update(byId("alerts"), lost
+    ? h("div.note.bad", h("strong", failure.code ? format.sentence(failure.message) : "The grid does not answer."), current && ` This is how it stood at ${format.clock(shown.now)}.`)
+    : summary?.outages?.map((outage) => h("div.note.bad", outage)));
+  update(byId("footer"), shown && `wdgrid ${shown.grid.version}`);
+  update(main, h("div.page", { "data-key": route.path }, gone ? unknownSession(failure.message) : current && route.draw({ ...shown, picture, pointer })));
+  document.title = `${(current && shown.view.name) || route.title} · wdgrid`;
+}
+
+function navigate() {
+  const before = route;
+  route = readRoute();
+  if (route.path !== before.path) {
+    URL.revokeObjectURL(picture.url);
+    picture = {};
+    pointer = null;
+    main.focus({ preventScroll: true });
+  }
+  if (route.path !== before.path || route.query.page !== before.query.page) scrollTo(0, 0);
+  const search = main.querySelector(".search");
+  if (search && search.value !== (route.query.q ?? "")) search.value = route.query.q ?? "";
+  refresh();
+}
+
+async function takePicture(id) {
+  const mine = picture;
+  if (mine.busy) return;
+  Object.assign(mine, { busy: true, error: null });
+  draw();
+  try {
+    const response = await call("POST", `${sessionPath(id)}/picture`);
+    const image = await response.blob();
+    URL.revokeObjectURL(mine.url);
+    if (mine === picture) Object.assign(mine, { url: URL.createObjectURL(image), time: shown.now, tabs: response.headers.get("Wdgrid-Tabs") });
+  } catch (error) {
+    mine.error = error.message;
+  }
+  mine.busy = false;
+  draw();
+}
+
+main.addEventListener("click", ({ target }) => {
+  const data = target.closest("[data-action]")?.dataset;
+  if (!data) return;
+  if (data.action === "copy") navigator.clipboard.writeText(data.text).then(() => toast("Copied."), () => toast("The browser did not allow the copy."));
+  else if (data.action === "picture") takePicture(data.id);
+  else perform(actions[data.action](data, shown.grid), shown.grid, refresh);
+});
+
+main.addEventListener("input", ({ target }) => {
+  history.replaceState(null, "", href(route, { q: target.value, page: null }));
+  navigate();
+});
+
+for (const type of ["pointermove", "pointerleave"]) {
+  main.addEventListener(type, (event) => {
+    const box = type === "pointermove" && event.target.closest(".plot")?.getBoundingClientRect();
+    if (!box && pointer === null) return;
+    pointer = box ? (event.clientX - box.left) / box.width : null;
+    draw();
+  });
+}
+
+document.addEventListener("keydown", (event) => {
+  const search = main.querySelector(".search");
+  if (event.key === "/" && search && !event.target.closest("input, dialog")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+window.addEventListener("hashchange", navigate);
+draw();
+refresh();

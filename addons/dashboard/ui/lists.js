@@ -1,0 +1,109 @@
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import {
+  badge, card, choice, endBadge, explanation, firstNode, heading, href, meter, nameOf, nodeBadge, nodeError, noMatch, nothing, pager,
+  searchBox, sessionLink, slotTotal, table, twoLines,
+} from "./widgets.js";
+
+// A command that has run this long is marked as one that may be hung.
+export const slowCommand = 10_000;
+
+function list({ route, summary, view }, key, columns, whenEmpty) {
+  if (view.rows.length) return h("section.card", table(view.rows, key, columns), pager(route, view));
+  if (summary.outages) return h("section.card", nothing("Not known", "A part of the grid does not answer."));
+  return h("section.card", route.query.q ? noMatch(route) : whenEmpty);
+}
+
+export function nodes(page) {
+  const { route, grid, summary } = page;
+  const columns = [
+    { title: "Node", style: "lead", cell: (node) => [
+      twoLines(format.host(node.url), [node.os.name, node.os.version, node.os.arch].filter(Boolean).join(" ")),
+      node.error && h("div.problem", node.setAside && "Set aside for now. ", nodeError(node)),
+    ] },
+    { title: "State", cell: nodeBadge },
+    { title: "Version", style: "minor", cell: (node) => node.version },
+    { title: "Sessions", cell: (node) =>
+      h("a", { href: `#/sessions?q=${encodeURIComponent(node.id)}` }, `${format.number(node.sessions)} of ${format.number(node.max)}`) },
+    { title: "Slots", style: "wide", cell: (node) => h("div.slots", node.slots.map((slots) => [
+      h("span", format.browserName(slots.browser)), meter(slots), h("span", `${slots.running + slots.starting}/${slotTotal(slots)}`),
+    ])) },
+    !grid.readOnly && { title: "Actions", style: "actions", cell: (node) => node.state !== "down" && h("button", {
+      "data-action": node.state === "draining" ? "undrain" : "drain", "data-id": node.id, "data-name": format.host(node.url),
+      "data-sessions": node.sessions,
+    }, node.state === "draining" ? "Call off drain" : "Drain") },
+  ];
+  return [
+    heading("Nodes", `${format.count(summary.nodes, "node")}, with room for ${format.count(summary.free, "more session")}`, searchBox(route, "Search nodes")),
+    list(page, (node) => node.id, columns.filter(Boolean), firstNode(grid)),
+  ];
+}
+
+const asked = (request) => [format.browser(request), request.platform && `on ${request.platform}`, request.others && `or ${format.count(request.others, "other")}`]
+  .filter(Boolean).join(" ");
+
+const requestCell = (request) => twoLines(nameOf(request, "Unnamed request"),
+  [asked(request), request.identity, request.priority && `priority ${request.priority}`].filter(Boolean).join(" · "));
+
+export function queue(page) {
+  const { route, now, summary, view } = page;
+  const columns = [
+    { title: "Request", style: "lead", cell: requestCell },
+    { title: "Waiting", style: "figures-cell", cell: (request) =>
+      twoLines(format.span(now - request.enqueued), request.deadline && `${format.span(request.deadline - now)} left`) },
+    { title: "Why", style: "prose", cell: (request) => [
+      request.starting ? badge("info", "Its browser is starting") : explanation(request.reason ?? "it has just arrived"),
+      request.failures && h("div.problem", `After ${format.count(request.failures, "failed attempt")}`),
+    ] },
+  ];
+  return [
+    heading("Queue", `${format.count(summary.queued, "request")} waiting for a slot`, searchBox(route, "Search requests")),
+    list(page, (request) => request.id, columns, nothing("Nobody is waiting", "A request is listed here, with the reason, while no slot can take it.")),
+    view.refused.length > 0 && card("Recently failed", null, table(view.refused, (request) => request.time, [
+      { title: "Request", style: "lead", cell: requestCell },
+      { title: "Failed", style: "figures-cell", cell: (request) => twoLines(format.ago(now - request.time), `waited ${format.span(request.waited)}`) },
+      { title: "Why", style: "prose", cell: (request) => explanation(request.error) },
+    ])),
+  ];
+}
+
+function lastCommand(session, now) {
+  const last = session.last;
+  if (!session.id) return badge("info", "Starting");
+  if (!last) return h("span.second", "None yet");
+  if (last.running) {
+    const took = now - last.began;
+    return twoLines(format.commandName(last), h(`span.busy.${took > slowCommand ? "slow" : "quick"}`, `running for ${format.span(took)}`));
+  }
+  return twoLines(format.commandName(last),
+    [last.error && h("span.problem", last.error.split(":")[0], " · "), format.ago(now - last.began - last.took)]);
+}
+
+export const endButton = (session, text) =>
+  h("button.danger", { "data-action": "end", "data-id": session.id, "data-name": session.name ?? session.id }, text);
+
+export function sessions(page) {
+  const { route, now, grid, view } = page;
+  const ended = route.query.show === "ended";
+  const columns = [
+    { title: "Session", style: "lead", cell: (session) => twoLines(sessionLink(session), [format.browser(session), session.identity].filter(Boolean).join(" · ")) },
+    { title: "Node", style: "minor", cell: (session) => format.host(session.node) },
+    { title: "Duration", cell: (session) => format.span((session.ended ?? now) - session.started) },
+    ...ended ? [
+      { title: "Ended", style: "minor", cell: (session) => format.ago(now - session.ended) },
+      { title: "Why", style: "reason", cell: (session) => twoLines(endBadge(session), session.detail) },
+    ] : [
+      { title: "Last command", style: "doing", cell: (session) => lastCommand(session, now) },
+      !grid.readOnly && { title: "Actions", style: "actions", cell: (session) => Boolean(session.id) && endButton(session, "End") },
+    ],
+  ];
+  const tab = (show, text, total) =>
+    ({ to: href(route, { show, page: null }), chosen: ended === Boolean(show), text: [text, h("span.count", format.number(total))] });
+  return [
+    heading("Sessions", ended ? "The latest to end, and why" : "What each browser is doing now",
+      choice("Sessions shown", [tab(null, "Running", view.running), tab("ended", "Ended", view.ended)]), searchBox(route, "Search name, id or node")),
+    list(page, (session) => session.request || session.id, columns.filter(Boolean), ended
+      ? nothing("No session has ended", "The latest are kept here, with their commands.")
+      : nothing("No session is running", "Give a session the capability ", h("code", "se:name"), " to find it here by name.")),
+  ];
+}
