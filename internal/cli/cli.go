@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
@@ -69,7 +70,7 @@ func commands() []command {
 // Run runs the command, and returns its exit code.
 func Run(ctx context.Context, p Process) int {
 	err := run(ctx, p)
-	if err == nil {
+	if err == nil || errors.Is(err, syscall.EPIPE) { // As after: wdgrid status | head
 		return 0
 	}
 	for line := range strings.Lines(err.Error()) {
@@ -116,7 +117,7 @@ func (c command) run(ctx context.Context, p Process, args []string) error {
 	flags.SortFlags = false
 	act := c.prepare(flags)
 	switch {
-	case slices.Contains(args, "--help") || slices.Contains(args, "-h"):
+	case slices.Contains(args, "--help") || slices.Contains(args, "-h") || slices.Contains(args, "--config-help"):
 		fmt.Fprintf(p.Stdout, "Usage: wdgrid %s%s [flags]\n\n%s.\n\n%s\n%s", c.name, c.arguments, c.summary, settings.Help(c.settings, flags), helpFooter)
 		return nil
 	case slices.Contains(args, "--version"):

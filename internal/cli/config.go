@@ -123,6 +123,8 @@ func nodeConfig(s *settings.Settings) grid.NodeConfig {
 		MaxFileSize:             int64(given.MaxFileMiB) << 20,
 		ManagedDownloads:        given.ManagedDownloads,
 		DrainAfter:              given.DrainAfter,
+		WarmSessions:            given.WarmSessions,
+		WarmTimeout:             given.WarmTimeout,
 		AllowUnsafeCapabilities: given.AllowUnsafe,
 	}
 }

@@ -17,14 +17,19 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxFileSize = 1 << 20
+const (
+	maxFileSize = 1 << 20
+	// Past maxErrors, the file is likelier the wrong one than a mistyped one.
+	maxErrors = 20
+)
 
 // A file is walked as a syntax tree, which alone knows each key's line.
 type file struct {
 	*loader
-	path   string
-	data   []byte
-	parser unstable.Parser
+	path       string
+	data       []byte
+	lineStarts []int
+	parser     unstable.Parser
 	// refused holds the unsupported sections that have had their error.
 	refused []string
 }
@@ -36,6 +41,10 @@ func (l *loader) readFile(path string) {
 		return
 	}
 	f := &file{loader: l, path: path, data: data}
+	offset := 0
+	for line := range bytes.Lines(data) {
+		f.lineStarts, offset = append(f.lineStarts, offset), offset+len(line)
+	}
 	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
 		f.explain(err)
 		return
@@ -75,8 +84,14 @@ func (f *file) key(table string, node *unstable.Node) (key string, line int) {
 	return key, line
 }
 
+func splitKey(key string) (table, name string) {
+	dot := strings.LastIndexByte(key, '.')
+	return key[:max(dot, 0)], key[dot+1:]
+}
+
 func (f *file) line(node *unstable.Node) int {
-	return 1 + bytes.Count(f.data[:node.Raw.Offset], []byte("\n"))
+	line, _ := slices.BinarySearch(f.lineStarts, int(node.Raw.Offset)+1)
+	return line
 }
 
 func (f *file) at(line int, key string) string {
@@ -95,8 +110,8 @@ func (f *file) supported(key string, line int) bool {
 }
 
 func (f *file) beginTable(table string, line int) {
-	if f.supported(table, line) && table == driversKey {
-		f.give(f.row(driversKey), item{"", f.at(line, table)})
+	if f.supported(table, line) && isSlotTable(table) {
+		f.give(f.row(table), item{"", f.at(line, table)})
 	}
 }
 
@@ -109,13 +124,14 @@ func (f *file) readPair(table string, pair *unstable.Node) {
 
 func (f *file) readValue(key string, line int, node *unstable.Node) {
 	row, where := f.row(key), f.at(line, key)
-	field, inDriver := strings.CutPrefix(key, driversKey+".")
+	parent, field := splitKey(key)
 	nested := node.Kind == unstable.Array || node.Kind == unstable.InlineTable
 	switch {
-	case nested && (inDriver || row != nil && (!row.value.many || node.Kind == unstable.InlineTable && key != driversKey)):
+	case len(f.errs) >= maxErrors:
+	case nested && (isSlotTable(parent) || row != nil && (!row.value.many || node.Kind == unstable.InlineTable && !isSlotTable(key))):
 		f.fail(where, errors.New("give text, a number, true or false here; JSON goes in single quotes"))
-	case inDriver:
-		f.give(f.row(driversKey), item{field + "=" + scalarText(node), where})
+	case isSlotTable(parent):
+		f.give(f.row(parent), item{field + "=" + scalarText(node), where})
 	case node.Kind == unstable.InlineTable:
 		f.beginTable(key, line)
 		for pairs := node.Children(); pairs.Next(); {
@@ -146,7 +162,7 @@ func scalarText(node *unstable.Node) string {
 
 func (f *file) unknownKey(key string) error {
 	var keys, elsewhere []string
-	name := key[strings.LastIndexByte(key, '.')+1:]
+	_, name := splitKey(key)
 	for _, row := range f.table {
 		if !row.foreign {
 			keys = append(keys, row.key)
@@ -191,7 +207,7 @@ func (f *file) explain(err error) {
 	name, text = strings.TrimSpace(name), strings.TrimSpace(strings.Split(text, " #")[0])
 	where, problem := fmt.Sprintf("%s:%d", f.path, line), strings.TrimPrefix(syntax.Error(), "toml: ")
 	row := f.row(table + name)
-	if row != nil || table == driversKey+"." && text != "" {
+	if row != nil || isSlotTable(strings.TrimSuffix(table, ".")) && text != "" {
 		where = f.at(line, table+name)
 	}
 	switch {

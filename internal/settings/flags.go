@@ -52,6 +52,12 @@ func (l *loader) parseFlags(flags *pflag.FlagSet, args []string) (files []string
 func (s *Settings) declare(flags *pflag.FlagSet, files *[]string) map[*setting][]item {
 	given := map[*setting][]item{}
 	flags.SortFlags = false
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "sq" { // Selenium's short name, which has two letters.
+			name = SessionQueue.String()
+		}
+		return pflag.NormalizedName(name)
+	})
 	flags.StringArrayVar(files, "config", nil, "TOML `FILE` of settings; of several, the last wins.")
 	for _, row := range s.table {
 		flag := flags.VarPF(flagValue{row, given}, row.flag, row.short, row.help)

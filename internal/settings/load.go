@@ -140,6 +140,9 @@ func (l *loader) complete() {
 	l.needs("events.publish", "events.subscribe", l.Events.Publish != "", l.Events.Subscribe != "")
 	l.needs("events.subscribe", "events.publish", l.Events.Subscribe != "", l.Events.Publish != "")
 	l.needs("redis.prefix", "redis.url", l.Redis.Prefix != "", l.Redis.URL != "")
+	if l.Events.Publish == "" && l.Events.Bind && l.Command&ownBus == 0 {
+		l.warn("%s has no effect without --publish-events and --subscribe-events", l.where("events.bind"))
+	}
 	if l.Command&(Hub|Distributor) != 0 {
 		l.completeRecovery()
 	}

@@ -32,6 +32,7 @@ const (
 	distributors = Standalone | Hub | Distributor
 	queues       = Standalone | Hub | SessionQueue
 	nodes        = Standalone | Node
+	ownBus       = Standalone | Hub | EventBus
 )
 
 // String returns the names of the commands in c.
@@ -116,7 +117,7 @@ type Settings struct {
 		WarmSessions, NoVNCPort, MaxFileMiB           int
 		IdleTimeout, MaxIdleTimeout, Lifetime         time.Duration
 		StartTimeout, CommandTimeout, TeardownTimeout time.Duration
-		HeartbeatPeriod                               time.Duration
+		HeartbeatPeriod, WarmTimeout                  time.Duration
 		DetectDrivers, ManagedDownloads, AllowUnsafe  bool
 		Browsers                                      []string
 		TempDir                                       string

@@ -7,11 +7,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/wdgrid/grid/protocol"
 )
 
-const driversKey = "node.driver-configuration"
+// The settings that a file can give as arrays of tables.
+const (
+	driversKey    = "node.driver-configuration"
+	relaySlotsKey = "relay.configs"
+)
+
+func isSlotTable(key string) bool { return key == driversKey || key == relaySlotsKey }
 
 func parseStereotype(s string) (protocol.Capabilities, error) {
 	var stereotype protocol.Capabilities
@@ -27,25 +34,31 @@ func parseStereotype(s string) (protocol.Capabilities, error) {
 	return stereotype, nil
 }
 
-// driverSlots reads key=value items. An empty item, or a key that comes again,
-// begins the next configuration.
-func driverSlots(field *[]Slots) value {
-	set := func(items []item) error {
-		var errs []error
-		for len(items) > 0 {
-			var seen []string
-			end := 1
-			for i, given := range items {
-				key, _, _ := strings.Cut(given.text, "=")
-				if i > 0 && (key == "" || slices.Contains(seen, key)) {
-					break
-				}
-				seen, end = append(seen, key), i+1
+// parseKeyedSlots reads key=value items. An empty item, or a key that comes again,
+// begins the next group of slots.
+func parseKeyedSlots(items []item, keys ...string) (groups []Slots, _ error) {
+	for len(items) > 0 {
+		var seen []string
+		for i, given := range items {
+			key, _, _ := strings.Cut(given.text, "=")
+			if i > 0 && (key == "" || slices.Contains(seen, key)) {
+				break
 			}
-			slots, err := parseDriver(items[:end])
-			*field, errs, items = append(*field, slots), append(errs, err), items[end:]
+			seen = append(seen, key)
 		}
-		return errors.Join(errs...)
+		slots, err := parseSlots(items[:len(seen)], keys)
+		if err != nil {
+			return nil, err
+		}
+		groups, items = append(groups, slots), items[len(seen):]
+	}
+	return groups, nil
+}
+
+func driverSlots(field *[]Slots) value {
+	set := func(items []item) (err error) {
+		*field, err = parseKeyedSlots(items, "display-name", "stereotype", "max-sessions", "webdriver-executable")
+		return err
 	}
 	return value{kind: "KEY=VALUE", many: true, set: set, show: func() string {
 		var out strings.Builder
@@ -66,56 +79,46 @@ func driverSlots(field *[]Slots) value {
 	}}
 }
 
-func parseDriver(items []item) (slots Slots, _ error) {
-	var errs []error
+func parseSlots(items []item, keys []string) (slots Slots, err error) {
 	for _, given := range items {
-		key, text, paired := strings.Cut(given.text, "=")
-		var err error
-		switch {
+		switch key, text, paired := strings.Cut(given.text, "="); {
 		case given.text == "":
 		case !paired:
 			err = errors.New("each word must be KEY=VALUE; quote one that has spaces")
+		case !slices.Contains(keys, key):
+			err = fmt.Errorf("unknown key %.40q; did you mean %q?", key, Nearest(key, keys))
 		case key == "display-name":
 			slots.Name = text
 		case key == "stereotype":
 			slots.Stereotype, err = parseStereotype(text)
 		case key == "max-sessions":
 			slots.Count, err = parseInt(text, 1, maxCount)
-		case key == "webdriver-executable", key == "webdriver-path":
+		case key == "webdriver-executable":
 			slots.Executable = text
-		default:
-			err = fmt.Errorf("unknown key %.40q; did you mean %q?", key, Nearest(key, []string{"display-name", "stereotype", "max-sessions", "webdriver-executable"}))
 		}
-		errs = append(errs, given.blame(err))
+		if err != nil {
+			return slots, given.blame(err)
+		}
 	}
-	err := errors.Join(errs...)
-	if err == nil && slots.Stereotype == nil {
-		err = items[0].blame(errors.New("a driver configuration needs a stereotype"))
+	if slots.Stereotype == nil {
+		err = items[0].blame(errors.New("it needs a stereotype"))
 	}
 	return slots, err
 }
 
-// relaySlots reads pairs of a count and a stereotype, each with or without its key.
+// relaySlots reads pairs of a count and a stereotype, or else key=value items.
 func relaySlots(field *[]Slots) value {
-	set := func(items []item) error {
-		if len(items)%2 != 0 {
-			return items[len(items)-1].blame(errors.New(`give pairs of a slot count and a stereotype, as in "1", '{"browserName": "safari"}'`))
+	set := func(items []item) (err error) {
+		if first := items[0].text; first != "" && !unicode.IsLetter(rune(first[0])) {
+			if items, err = keyPairs(items); err != nil {
+				return err
+			}
 		}
-		for pair := range slices.Chunk(items, 2) {
-			if strings.Contains(pair[0].text, "{") {
-				return pair[0].blame(errors.New("the slot count comes before its stereotype"))
-			}
-			n, err := parseInt(strings.TrimPrefix(pair[0].text, "max-sessions="), 1, maxCount)
-			if err != nil {
-				return pair[0].blame(err)
-			}
-			stereotype, err := parseStereotype(strings.TrimPrefix(pair[1].text, "stereotype="))
-			if err != nil {
-				return pair[1].blame(err)
-			}
-			*field = append(*field, Slots{Count: n, Stereotype: stereotype})
+		*field, err = parseKeyedSlots(items, "max-sessions", "stereotype")
+		for i, slots := range *field {
+			(*field)[i].Count = max(slots.Count, 1)
 		}
-		return nil
+		return err
 	}
 	return value{kind: "COUNT STEREOTYPE", many: true, set: set, show: func() string {
 		var members []string
@@ -124,4 +127,14 @@ func relaySlots(field *[]Slots) value {
 		}
 		return showList(members)
 	}}
+}
+
+func keyPairs(items []item) (keyed []item, _ error) {
+	for pair := range slices.Chunk(items, 2) {
+		if len(pair) < 2 || strings.Contains(pair[0].text, "{") {
+			return nil, pair[0].blame(errors.New(`give pairs of a slot count and then a stereotype, as in "1", '{"browserName": "safari"}'`))
+		}
+		keyed = append(keyed, item{"max-sessions=" + pair[0].text, pair[0].where}, item{"stereotype=" + pair[1].text, pair[1].where})
+	}
+	return keyed, nil
 }

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 )
 
@@ -60,19 +61,19 @@ func newTable(s *Settings) []*setting {
 		{key: "events.url", flag: "event-bus", usedBy: Node | Router | Distributor, value: httpURL(&remote.EventBus, EventBus.defaultPort()), help: "The event-bus role. A router defaults to its distributor's bus."},
 		{key: "events.publish", flag: "publish-events", usedBy: servers, value: text(&s.Events.Publish, "ADDRESS"), help: "Where Selenium's ZeroMQ bus publishes, such as tcp://hub:4442. It turns that bus on."},
 		{key: "events.subscribe", flag: "subscribe-events", usedBy: servers, value: text(&s.Events.Subscribe, "ADDRESS"), help: "Where Selenium's ZeroMQ bus takes events in, such as tcp://hub:4443."},
-		{key: "events.bind", flag: "bind-bus", usedBy: servers, value: boolean(&s.Events.Bind), initial: showBool(s.Command&(Standalone|Hub|EventBus) != 0), help: "Run the ZeroMQ bus here, rather than connect to it."},
+		{key: "events.bind", flag: "bind-bus", usedBy: servers, value: boolean(&s.Events.Bind), initial: strconv.FormatBool(s.Command&ownBus != 0), help: "Run the ZeroMQ bus here, rather than connect to it."},
 		{key: "redis.url", flag: "redis-url", usedBy: servers &^ nodes, value: serviceURL(&s.Redis.URL), help: "Redis or Valkey server that holds the queue, session map and bus of several hubs."},
 		{key: "redis.prefix", flag: "redis-prefix", usedBy: servers &^ nodes, value: text(&s.Redis.Prefix, "TEXT"), help: "Prefix of this grid's Redis keys."},
 	}
-	table = append(table, locationRows(&remote.Sessions, Sessions, Router|Distributor)...)
-	table = append(table, locationRows(&remote.Queue, SessionQueue, Router|Distributor)...)
+	table = append(table, locationRows(&remote.Sessions, Sessions, Router|Distributor, "s")...)
+	table = append(table, locationRows(&remote.Queue, SessionQueue, Router|Distributor, "")...)
 	table = append(table,
 		&setting{key: "sessionqueue.session-request-timeout", usedBy: queues, value: limit(&s.Queue.Timeout), initial: "300", help: "Time that a request may wait, the start of its browser included."},
 		&setting{key: "sessionqueue.max-length", flag: "max-queue-length", usedBy: queues, value: count(&s.Queue.MaxLength, 1), initial: "100000", help: "Requests that may wait at once."},
 	)
-	table = append(table, locationRows(&remote.Distributor, Distributor, Router)...)
+	table = append(table, locationRows(&remote.Distributor, Distributor, Router, "d")...)
 	table = append(table, []*setting{
-		{key: "distributor.reject-unsupported-caps", usedBy: distributors, value: boolean(&placement.RejectUnsupported), initial: showBool(s.Command == Standalone), help: "Fail a request at once if no slot matches it. A standalone grid always does."},
+		{key: "distributor.reject-unsupported-caps", usedBy: distributors, value: boolean(&placement.RejectUnsupported), initial: strconv.FormatBool(s.Command == Standalone), help: "Fail a request at once if no slot matches it. A standalone grid always does."},
 		{key: "distributor.slot-matcher", usedBy: distributors, value: policy(&placement.Strict, "default", "strict", "DefaultSlotMatcher", ""), initial: "default", help: "With strict, a slot with a custom capability is kept for requests that name it."},
 		{key: "distributor.slot-selector", usedBy: distributors, value: policy(&placement.Greedy, "spread", "greedy", "DefaultSlotSelector", "GreedySlotSelector"), initial: "spread", help: "With greedy, one node is filled before the next is used."},
 		{key: "distributor.max-attempts", usedBy: distributors, value: count(&placement.MaxAttempts, 1), initial: "5", help: "Times that a request is tried when nodes fail to start it."},
@@ -93,6 +94,7 @@ func newTable(s *Settings) []*setting {
 		{key: "node.drain-after-session-count", usedBy: nodes, value: count(&node.DrainAfter, 0), initial: "0", help: "Drain and exit after this many sessions; 0 is never."},
 		{key: "node.connection-limit-per-session", usedBy: nodes, value: count(&node.MaxSockets, 1), initial: "10", help: "WebSockets that a session may have open."},
 		{key: "node.warm-sessions", usedBy: nodes, value: count(&node.WarmSessions, 0), initial: "0", help: "Unused browsers to keep started, for the capabilities last asked for."},
+		{key: "node.warm-timeout", usedBy: nodes, value: period(&node.WarmTimeout), initial: "600", help: "Time after the last request for which warm browsers are kept."},
 		{key: "node.enable-managed-downloads", usedBy: nodes, value: boolean(&node.ManagedDownloads), initial: "false", help: "Let clients list and fetch the files that their browser downloads."},
 		{key: "node.max-file-size", usedBy: nodes, value: count(&node.MaxFileMiB, 1), initial: "1024", help: "Largest file, in MiB, that a client may upload or fetch."},
 		{key: "node.allow-unsafe-capabilities", usedBy: nodes, value: boolean(&node.AllowUnsafe), initial: "false", help: "Let clients name a binary, launcher, debugger address or profile, and so run any program here."},
@@ -106,7 +108,7 @@ func newTable(s *Settings) []*setting {
 		{key: "relay.host", flag: "service-host", usedBy: nodes, value: host(&s.Relay.host), help: "Its host, in place of the URL."},
 		{key: "relay.port", flag: "service-port", usedBy: nodes, value: port(&s.Relay.port), help: "Its port, in place of the URL."},
 		{key: "relay.status-endpoint", flag: "service-status-endpoint", usedBy: nodes, value: text(&s.Relay.StatusEndpoint, "PATH"), help: "Path below the URL that must answer before each session starts."},
-		{key: "relay.configs", flag: "service-configuration", usedBy: nodes, value: relaySlots(&s.Relay.Slots), help: "The endpoint's slots, as pairs of a count and a stereotype."},
+		{key: relaySlotsKey, flag: "service-configuration", usedBy: nodes, value: relaySlots(&s.Relay.Slots), help: "The endpoint's slots, as pairs of a count and a stereotype."},
 
 		{key: "logging.log-level", usedBy: servers, value: logLevel(&s.Logging.Level), initial: "info", help: "One of trace, debug, info, warn, error and off, or Java's name for it."},
 		{key: "logging.log-file", flag: "log", usedBy: servers, value: text(&s.Logging.File, "FILE"), help: "File to append the log to, in place of standard error."},
@@ -121,10 +123,10 @@ func newTable(s *Settings) []*setting {
 }
 
 // locationRows returns the settings that say where a role runs.
-func locationRows(at *Location, role, usedBy Command) []*setting {
+func locationRows(at *Location, role, usedBy Command, short string) []*setting {
 	name := role.String()
 	return []*setting{
-		{key: name + ".host", flag: name, usedBy: usedBy, value: httpURL(&at.URL, role.defaultPort()), help: "The " + name + " role."},
+		{key: name + ".host", flag: name, short: short, usedBy: usedBy, value: httpURL(&at.URL, role.defaultPort()), help: "The " + name + " role."},
 		{key: name + ".hostname", flag: name + "-host", usedBy: usedBy, value: host(&at.host), help: "Its host, in place of the URL."},
 		{key: name + ".port", flag: name + "-port", usedBy: usedBy, value: port(&at.port), help: "Its port, in place of the URL."},
 	}

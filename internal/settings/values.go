@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -103,6 +104,9 @@ func secret(field *string) value {
 		if s == protocol.Redacted {
 			return "", errors.New("this is the placeholder of --print-config; put the secret itself here")
 		}
+		if strings.TrimSpace(s) != s || strings.ContainsFunc(s, unicode.IsControl) {
+			return "", errors.New("it has a line break, or a space at one end, which HTTP cannot carry")
+		}
 		return s, nil
 	}, func(s string) string {
 		if s != "" {
@@ -122,9 +126,7 @@ func parseBool(s string) (bool, error) {
 	return false, fmt.Errorf("%q is not true or false", s)
 }
 
-func showBool(b bool) string { return strconv.FormatBool(b) }
-
-func boolean(field *bool) value { return scalar(field, "", parseBool, showBool) }
+func boolean(field *bool) value { return scalar(field, "", parseBool, strconv.FormatBool) }
 
 func parseInt(s string, least, most int) (int, error) {
 	n, err := strconv.Atoi(strings.TrimSpace(s))
