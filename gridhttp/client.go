@@ -70,8 +70,8 @@ type peer struct {
 
 func (c *Client) peer(role, address string) (peer, error) {
 	u, err := url.Parse(strings.TrimRight(address, "/"))
-	if err != nil || u.Host == "" || u.User != nil || (u.Scheme != "http" && u.Scheme != "https") {
-		return peer{}, protocol.ErrInvalidArgument.Errorf("the %s's URL must be like http://host:port, with no credentials", role)
+	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return peer{}, protocol.ErrInvalidArgument.Errorf("the %s's URL must be like http://host:port, with no credentials or query", role)
 	}
 	return peer{c, role, *u}, nil
 }
@@ -129,11 +129,15 @@ func send[In any](ctx context.Context, p peer, method, path string, in In) (*htt
 func (p peer) failure(ctx context.Context, resp *http.Response) error {
 	defer func() { _ = resp.Body.Close() }()
 	status, err := forward.Outcome(resp, nil)
+	failure, readable := errors.AsType[*protocol.Error](err)
 	switch {
 	case err == nil:
 		return p.unavailable(ctx, fmt.Errorf("it answered HTTP %d", status))
-	case !errors.As(err, new(*protocol.Error)), status > http.StatusInternalServerError && resp.Header[errorHeader] == nil:
-		return p.unavailable(ctx, err) // A broken reply, or a proxy with nothing behind it.
+	case !readable:
+		return p.unavailable(ctx, err)
+	case resp.Header[errorHeader] == nil && failure.Cause == "":
+		// Not the component's word: a proxy with nothing behind it, or some other server.
+		return p.unavailable(ctx, errors.New(failure.Message))
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -97,6 +98,7 @@ func serveNodeReady(node grid.Node, w http.ResponseWriter, r *http.Request) {
 }
 
 func serveCommand(node grid.Node, w http.ResponseWriter, r *http.Request) {
+	delete(r.Header, SecretHeader) // A node may pass its headers on to the driver.
 	resp, err := node.RoundTrip(r)
 	switch {
 	case err != nil:
@@ -126,8 +128,8 @@ func (n *nodeClient) NewSession(ctx context.Context, placement protocol.Placemen
 func (n *nodeClient) StopSession(ctx context.Context, id protocol.SessionID, reason protocol.EndReason) error {
 	ctx, _, stop := n.silentAfter(ctx, stopTimeout)
 	defer stop()
-	path := ownPath + "session/" + segment(id) + "?reason=" + url.QueryEscape(string(reason))
-	_, err := callWithoutLimit[json.RawMessage, none](ctx, n.peer, http.MethodDelete, path, nil)
+	route := ownPath + "session/" + segment(id) + "?reason=" + url.QueryEscape(string(reason))
+	_, err := callWithoutLimit[json.RawMessage, none](ctx, n.peer, http.MethodDelete, route, nil)
 	return err
 }
 
@@ -145,6 +147,14 @@ func (n *nodeClient) Status(ctx context.Context) (protocol.NodeStatus, error) {
 }
 
 func (n *nodeClient) RoundTrip(in *http.Request) (*http.Response, error) {
+	// A proxy on the way may tidy the path, and the secret would open whatever it led to.
+	id, _, ok := protocol.SplitSessionPath(in.URL.Path)
+	if tidied, _, _ := protocol.SplitSessionPath(path.Clean(in.URL.Path)); !ok || tidied != id {
+		if in.Body != nil {
+			_ = in.Body.Close()
+		}
+		return nil, protocol.ErrUnknownCommand.Errorf("a command's path must stay under /session/{id}, and may not hold a .. segment")
+	}
 	ctx, out := in.Context(), *in
 	out.URL, out.Header = forward.Join(&n.base, in.URL), forward.Header(in.Header)
 	out.Header[SecretHeader] = n.client.header[SecretHeader]

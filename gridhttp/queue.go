@@ -2,20 +2,16 @@ package gridhttp
 
 import (
 	"context"
-	"crypto/rand"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/internal/lifecycle"
-	"github.com/wdgrid/grid/internal/queuerules"
 	"github.com/wdgrid/grid/protocol"
 )
 
 const (
 	requestPath = QueuePath + "session/"
-	claimPath   = QueuePath + "claim/"
 	// How long a caller that has left waits to learn whether it got a session.
 	withdrawTimeout = 2 * time.Second
 )
@@ -46,66 +42,8 @@ func QueueHandler(queue grid.Queue, cfg HandlerConfig) http.Handler {
 	mux.Handle("POST "+requestPath+"{id}/reject", action(func(r *http.Request, answer protocol.Error) error {
 		return queue.Reject(r.Context(), requestID(r), &answer)
 	}))
-
-	claims := &claimTable{queue: queue, cfg: cfg, open: map[string]openClaim{}}
-	mux.HandleFunc("POST "+requestPath+"{id}/claim", claims.serveClaim)
-	mux.Handle("POST "+claimPath+"{id}/success", settlement(claims, grid.Claim.Complete))
-	mux.Handle("POST "+claimPath+"{id}/retry", settlement(claims, grid.Claim.Release))
-	mux.Handle("POST "+claimPath+"{id}/failure", settlement(claims, func(c grid.Claim, ctx context.Context, answer protocol.Error) error {
-		return c.Fail(ctx, &answer)
-	}))
+	handleClaims(mux, queue, cfg)
 	return cfg.Protect(mux)
-}
-
-// claimTable holds the claims that are not settled. Each lasts as long as the
-// response that gave its token, so one whose holder dies lapses at once.
-type claimTable struct {
-	queue grid.Queue
-	cfg   HandlerConfig
-	mu    sync.Mutex
-	open  map[string]openClaim
-}
-
-type openClaim struct {
-	grid.Claim
-	stream chan string
-}
-
-func (t *claimTable) serveClaim(w http.ResponseWriter, r *http.Request) {
-	if _, ok := readBody[none](w, r); !ok {
-		return
-	}
-	claim, err := t.queue.Claim(r.Context(), requestID(r))
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	token, stream := rand.Text(), make(chan string, 1)
-	stream <- token
-	t.mu.Lock()
-	t.open[token] = openClaim{claim, stream}
-	t.mu.Unlock()
-	writeStream(t.cfg, w, r, pulse, stream)
-	t.take(token)
-}
-
-func (t *claimTable) take(token string) (openClaim, bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	claim, ok := t.open[token]
-	delete(t.open, token)
-	return claim, ok
-}
-
-func settlement[In any](t *claimTable, settle func(grid.Claim, context.Context, In) error) http.Handler {
-	return action(func(r *http.Request, in In) error {
-		claim, ok := t.take(r.PathValue("id"))
-		if !ok {
-			return protocol.ErrRequestGone.Errorf("the claim is settled, or has lapsed")
-		}
-		defer close(claim.stream)
-		return settle(claim.Claim, r.Context(), in)
-	})
 }
 
 // Queue returns the queue that a [QueueHandler] serves at url.
@@ -157,48 +95,5 @@ func (q queueClient) List(ctx context.Context) ([]protocol.SessionRequest, error
 }
 
 func (q queueClient) Reject(ctx context.Context, id protocol.RequestID, answer error) error {
-	return post(ctx, q.peer, requestPath+segment(id)+"/reject", protocol.AsError(queuerules.Refusal(answer)))
-}
-
-func (q queueClient) Claim(ctx context.Context, id protocol.RequestID) (grid.Claim, error) {
-	s, err := openStream[string, none](ctx, q.peer, requestPath+segment(id)+"/claim", nil)
-	if err != nil {
-		return nil, err
-	}
-	token, err := s.next()
-	if err != nil {
-		s.close()
-		return nil, err
-	}
-	return &claimClient{stream: s, path: claimPath + token}, nil
-}
-
-type claimClient struct {
-	stream *stream[string]
-	path   string
-	once   sync.Once
-}
-
-func settle[In any](ctx context.Context, c *claimClient, how string, in In) error {
-	err := post(ctx, c.stream.peer, c.path+how, in)
-	c.once.Do(func() {
-		if err == nil {
-			c.stream.finish()
-		} else {
-			c.stream.close()
-		}
-	})
-	return err
-}
-
-func (c *claimClient) Complete(ctx context.Context, session protocol.Session) error {
-	return settle(ctx, c, "/success", session)
-}
-
-func (c *claimClient) Fail(ctx context.Context, answer error) error {
-	return settle(ctx, c, "/failure", protocol.AsError(queuerules.Refusal(answer)))
-}
-
-func (c *claimClient) Release(ctx context.Context, failedOn protocol.NodeID) error {
-	return settle(ctx, c, "/retry", failedOn)
+	return post(ctx, q.peer, requestPath+segment(id)+"/reject", refusal(answer))
 }

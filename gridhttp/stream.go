@@ -104,6 +104,8 @@ type stream[T any] struct {
 	watchdog *time.Timer
 	patience time.Duration
 	stop     func()
+	// pulsed, if set, is called for each pulse.
+	pulsed func()
 }
 
 func openStream[T, In any](ctx context.Context, p peer, path string, in In) (*stream[T], error) {
@@ -127,6 +129,9 @@ func (s *stream[T]) next() (item T, err error) {
 		s.watchdog.Reset(s.patience)
 		line, err := s.lines.ReadBytes('\n')
 		if err == nil && len(line) == 1 {
+			if s.pulsed != nil {
+				s.pulsed()
+			}
 			continue
 		}
 		if err == nil {

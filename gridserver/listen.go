@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,7 +52,13 @@ func (s *Server) listen(ctx context.Context) error {
 			return fmt.Errorf("gridserver: %w", err)
 		}
 	}
-	s.url = "http://" + s.reachableAt(ctx, socket.Addr())
+	hostPort := s.reachableAt(ctx, socket.Addr())
+	s.url = "http://" + hostPort
+	// A machine's own name often stands for a loopback address.
+	if host, _, _ := net.SplitHostPort(hostPort); host != "" && !strings.Contains(host, ":") {
+		access := &s.cfg.Router.Access
+		access.AllowedHosts = append(slices.Clip(access.AllowedHosts), host)
+	}
 	if s.cfg.TLS != nil {
 		// This offers no HTTP/2, which could not carry a WebSocket upgrade.
 		config := s.cfg.TLS.Clone()

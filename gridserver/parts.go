@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -36,6 +38,11 @@ func (s *Server) check() error {
 		return fmt.Errorf("gridserver: %#x is not a set of roles", uint8(s.role))
 	case s.role.Has(Node) && s.role != Node && s.role != Standalone:
 		return errors.New("gridserver: a node runs by itself or in a standalone grid")
+	case len(s.cfg.Hubs) > 1 && s.role.Has(Router|Distributor) && s.role != Standalone:
+		return errors.New("gridserver: only a node can have several Hubs (--hub)")
+	case strings.TrimSpace(s.cfg.Secret) != s.cfg.Secret || strings.ContainsFunc(s.cfg.Secret, unicode.IsControl):
+		return errors.New("gridserver: the Secret (--registration-secret) travels in a header, " +
+			"so it cannot hold a line break or other control character, nor begin or end with a space")
 	case s.role.Has(Router) && s.role != Standalone && s.cfg.Router.Access.HasCredentials() && s.cfg.Secret == "":
 		return errors.New("gridserver: a grid with a password needs a Secret (--registration-secret) too, " +
 			"or the routes between its components would let anyone past the password")
@@ -106,14 +113,14 @@ func (s *Server) reachRemotes(client *gridhttp.Client) error {
 		remote.EventBus = cmp.Or(remote.EventBus, remote.Distributor)
 	}
 	if p.Bus == nil && remote.EventBus == "" && len(s.cfg.Hubs) > 1 {
-		buses := make([]parts.EventBus, len(s.cfg.Hubs))
-		for i, url := range s.cfg.Hubs {
+		buses := map[string]parts.EventBus{}
+		for _, url := range s.cfg.Hubs {
 			var err error
-			if buses[i], err = client.EventBus(url); err != nil {
+			if buses[url], err = client.EventBus(url); err != nil {
 				return fmt.Errorf("gridserver: %w", err)
 			}
 		}
-		bus := multibus.New(buses)
+		bus := multibus.New(buses, s.cfg.Node.Logger.Named("node"))
 		p.Bus, s.closers = bus, append(s.closers, bus.Close)
 	}
 	hubSide := s.role.Has(Router | Distributor)

@@ -38,6 +38,9 @@ func (s *Server) mount() {
 	switch {
 	case s.role == Standalone:
 		s.public = s.router
+		s.mux.HandleFunc(gridhttp.EventBusPath, func(w http.ResponseWriter, _ *http.Request) {
+			protocol.WriteError(w, protocol.ErrUnknownCommand.Errorf("this is a standalone grid, which no node can join; start a hub instead"))
+		})
 	case s.role.Has(Router):
 		s.public = gridhttp.RouterHandler(s.router, internal)
 	case s.role.Has(Node):

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/wdgrid/grid/internal/lifecycle"
+	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
 )
 
@@ -150,25 +150,8 @@ func sampleSession(id protocol.SessionID) protocol.Session {
 // wantEcho opens a WebSocket to a fake driver, and closes it once a frame has come back.
 func (t trial) wantEcho(via http.RoundTripper, url string) {
 	t.Helper()
-	req, err := http.NewRequestWithContext(t.ctx, http.MethodGet, url, nil)
-	t.ok("making the upgrade", err)
-	req.Header = http.Header{
-		"Connection": {"Upgrade"}, "Upgrade": {"websocket"},
-		"Sec-Websocket-Version": {"13"}, "Sec-Websocket-Key": {"AAAAAAAAAAAAAAAAAAAAAA=="},
-	}
-	resp, err := via.RoundTrip(req)
+	socket, err := wdtest.OpenEcho(t.ctx, via, url)
 	t.ok("a WebSocket upgrade", err)
-	defer resp.Body.Close()
-	socket, ok := resp.Body.(io.ReadWriteCloser)
-	if !ok || resp.StatusCode != http.StatusSwitchingProtocols {
-		t.Fatalf("a WebSocket upgrade got the status %d and a body of type %T, want 101 and an io.ReadWriteCloser", resp.StatusCode, resp.Body)
-	}
-	defer context.AfterFunc(t.ctx, func() { _ = socket.Close() })()
-	const masked, plain = "\x81\x82\x00\x00\x00\x00hi", "\x81\x02hi"
-	_, err = io.WriteString(socket, masked)
-	t.ok("writing to the WebSocket", err)
-	echo := make([]byte, len(plain))
-	_, err = io.ReadFull(socket, echo)
-	t.ok("reading the WebSocket", err)
-	same(t, "the echo", string(echo), plain)
+	defer socket.Close()
+	t.ok("a message on the WebSocket", socket.Bounce())
 }

@@ -5,8 +5,11 @@ package multibus
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/wdgrid/grid/internal/feed"
 	"github.com/wdgrid/grid/internal/lifecycle"
@@ -17,62 +20,137 @@ import (
 
 const backlog = 1024
 
-// Bus publishes to every one of its buses, and hears them all. Each has its own
-// outbox, so one that hangs delays no other.
+// Bus is one node's bus. It publishes to every hub, and hears them all. Each has
+// its own outbox, so one that hangs delays no other.
+//
+// The node counts as registered while any hub has it. So the bus keeps from it
+// what goes wrong with another hub meanwhile, and logs that itself.
 type Bus struct {
-	buses    []parts.EventBus
-	outboxes []*outbox.Outbox
-	tasks    *lifecycle.Group
+	log   hclog.Logger
+	tasks *lifecycle.Group
+	hubs  []*hub
 
 	mu       sync.Mutex
-	failures []error // of each bus's last publication
+	lastBeat protocol.Event
 }
 
-// New returns a bus that must be closed.
-func New(buses []parts.EventBus) *Bus {
-	b := &Bus{buses: buses, tasks: lifecycle.NewGroup(), failures: make([]error, len(buses))}
-	for i, bus := range buses {
-		box := outbox.New(bus, func(err error) {
+type hub struct {
+	url    string
+	bus    parts.EventBus
+	outbox *outbox.Outbox
+
+	// Guarded by the Bus's lock.
+	hasNode bool
+	failure error  // of the last publication
+	logged  string // the last trouble
+}
+
+// New returns a bus, over the hubs' own by their URLs, that must be closed.
+func New(buses map[string]parts.EventBus, log hclog.Logger) *Bus {
+	b := &Bus{log: log, tasks: lifecycle.NewGroup()}
+	for _, url := range slices.Sorted(maps.Keys(buses)) {
+		h := &hub{url: url, bus: buses[url]}
+		h.outbox = outbox.New(h.bus, func(err error) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.failures[i] = err
+			if h.failure = err; err != nil {
+				b.lose(h, err.Error())
+			}
 		})
-		b.outboxes = append(b.outboxes, box)
-		b.tasks.Go(box.Run)
+		b.hubs = append(b.hubs, h)
+		b.tasks.Go(h.outbox.Run)
 	}
 	return b
 }
 
-// Publish fails only if the last publication failed on every bus.
-func (b *Bus) Publish(_ context.Context, events ...protocol.Event) error {
-	for _, box := range b.outboxes {
-		for _, e := range events {
-			box.Send(e)
-		}
+// lose records that h does not have the node, and reports whether no hub has.
+func (b *Bus) lose(h *hub, trouble string) (alone bool) {
+	h.hasNode = false
+	alone = !slices.ContainsFunc(b.hubs, func(h *hub) bool { return h.hasNode })
+	if !alone && trouble != h.logged {
+		h.logged = trouble
+		b.log.Warn("not in the grid of one hub, and still trying", "hub", h.url, "error", trouble)
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if slices.Contains(b.failures, nil) {
-		return nil
-	}
-	return errors.Join(b.failures...)
+	return alone
 }
 
-// Subscribe follows every bus, through its outages, until ctx ends.
-func (b *Bus) Subscribe(ctx context.Context, filter protocol.EventFilter) (<-chan protocol.Event, error) {
-	merged, followers := feed.New[protocol.Event](backlog), lifecycle.NewGroup()
-	for _, bus := range b.buses {
-		stream := lifecycle.Stream[protocol.Event]{
-			Open: func(ctx context.Context) (<-chan protocol.Event, error) { return bus.Subscribe(ctx, filter) },
-			Item: func(e protocol.Event) { merged.Send(e) },
-		}
-		followers.Go(func(ctx context.Context) { stream.Follow(ctx, followers) })
+func (h *hub) send(e protocol.Event) {
+	if e.Type == protocol.NodeHeartbeat {
+		e.Registered = e.Registered && h.hasNode
 	}
-	context.AfterFunc(ctx, func() {
+	h.outbox.Send(e)
+}
+
+// Publish fails only if the last publication failed on every hub.
+func (b *Bus) Publish(_ context.Context, events ...protocol.Event) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, e := range events {
+		if e.Type == protocol.NodeHeartbeat {
+			b.lastBeat = e
+		}
+		for _, h := range b.hubs {
+			h.send(e)
+		}
+	}
+	var failures error
+	for _, h := range b.hubs {
+		if h.failure == nil {
+			return nil
+		}
+		failures = errors.Join(failures, h.failure)
+	}
+	return failures
+}
+
+// Subscribe follows every hub, through its outages, until ctx ends or b is closed.
+func (b *Bus) Subscribe(ctx context.Context, filter protocol.EventFilter) (<-chan protocol.Event, error) {
+	merged := feed.New[protocol.Event](backlog)
+	started := b.tasks.Go(func(open context.Context) {
+		followers := lifecycle.NewGroup()
+		for _, h := range b.hubs {
+			stream := lifecycle.Stream[protocol.Event]{
+				Open:   func(ctx context.Context) (<-chan protocol.Event, error) { return h.bus.Subscribe(ctx, filter) },
+				Opened: func() { b.greet(h) },
+				Item:   func(e protocol.Event) { b.hear(h, e, merged) },
+			}
+			followers.Go(func(ctx context.Context) { stream.Follow(ctx, followers) })
+		}
+		select {
+		case <-ctx.Done():
+		case <-open.Done():
+		}
 		followers.Stop()
 		merged.Close()
 	})
+	if !started {
+		return nil, protocol.ErrUnavailable.Errorf("the node's bus is closed")
+	}
 	return merged.C, nil
+}
+
+// greet spares a hub that may be new, or whose answer was missed, the wait for a beat.
+func (b *Bus) greet(h *hub) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if beat := b.lastBeat; beat.Type != "" {
+		beat.Registered = false
+		h.send(beat)
+	}
+}
+
+func (b *Bus) hear(h *hub, e protocol.Event, node *feed.Feed[protocol.Event]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch e.Type {
+	case protocol.NodeAdded:
+		h.hasNode, h.failure, h.logged = true, nil, ""
+	case protocol.NodeRejected, protocol.NodeRemoved:
+		if !b.lose(h, e.Message) {
+			return
+		}
+	}
+	node.Send(e)
 }
 
 // Close publishes what is left.
