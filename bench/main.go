@@ -1,0 +1,67 @@
+//go:build linux
+
+// Bench measures the wdgrid command beside Selenium Server and two references, all
+// on loopback. It reads other processes' CPU clocks, so it needs Linux.
+//
+//	go run ./bench [flags] [compare|browser|scale|soak ...]
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"time"
+)
+
+// settings are those of one run of the benchmarks.
+type settings struct {
+	jar      string
+	only     string
+	runs     int
+	duration time.Duration
+	warmUp   time.Duration
+	nodes    int
+	sessions int
+}
+
+func main() {
+	serveIfHelper()
+	var s settings
+	flag.StringVar(&s.jar, "selenium", os.Getenv("SELENIUM_JAR"), "Selenium Server's jar; without it, Selenium is left out")
+	flag.StringVar(&s.only, "only", "", "compare only the `grids` whose names match this regular expression")
+	flag.IntVar(&s.runs, "runs", 5, "runs of each measure, of which the median is reported")
+	flag.DurationVar(&s.duration, "time", 2*time.Second, "length of each run")
+	flag.DurationVar(&s.warmUp, "warm-up", 30*time.Second, "load that a JVM gets before it is measured")
+	flag.IntVar(&s.nodes, "nodes", 5000, "nodes for scale, each with 10 sessions and 2 queued requests")
+	flag.IntVar(&s.sessions, "sessions", 1_000_000, "sessions for soak")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, s, flag.Args())
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, s settings, names []string) error {
+	lab, err := newLab(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer lab.close()
+	if len(names) == 0 {
+		names = []string{"compare", "browser"}
+	}
+	suites := map[string]func(context.Context) error{"compare": lab.compare, "browser": lab.browser, "scale": lab.scale, "soak": lab.soak}
+	for _, name := range names {
+		if suites[name] == nil {
+			return fmt.Errorf("there is no benchmark %q", name)
+		}
+		if err := suites[name](ctx); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/driver/fake"
+	"github.com/wdgrid/grid/gridserver"
+	"github.com/wdgrid/grid/internal/lifecycle"
+	"github.com/wdgrid/grid/protocol"
+)
+
+// Each node has this many sessions of a browser that is then full, this many
+// requests that wait for it, and one free slot of another.
+const sessionsPerNode, queuedPerNode = 10, 2
+
+// scale fills one hub process with real nodes, which run in this process on fake
+// drivers, each with a port of its own.
+func (l *lab) scale(ctx context.Context) error {
+	need := uint64(l.nodes*(4+queuedPerNode) + 1000)
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil || files.Max < need {
+		return fmt.Errorf("%d nodes need a limit of %d open files (ulimit -n), and it is %d", l.nodes, need, files.Max)
+	}
+	for _, nodes := range []int{10, l.nodes} {
+		fmt.Printf("\nOne hub with %d nodes, %d sessions and %d queued requests:\n", nodes, nodes*sessionsPerNode, nodes*queuedPerNode)
+		if err := l.fillHub(ctx, nodes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lab) fillHub(ctx context.Context, nodes int) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	g := &group{dir: l.dir}
+	c := &client{url: l.ours(g, "hub", freePort(), "--session-request-timeout", "-1")}
+	var servers []*gridserver.Server
+	defer func() {
+		g.stop()
+		_ = inParallel(len(servers), func(i int) error { return servers[i].Close() })
+	}()
+	for range nodes {
+		d := fake.New()
+		node, err := gridserver.StartNode(ctx, gridserver.Config{Hubs: []string{c.url}, Node: grid.NodeConfig{IdleTimeout: -1, Slots: []grid.SlotConfig{
+			d.Slots(sessionsPerNode, protocol.Capabilities{"browserName": "firefox"}), d.Slots(1, protocol.Capabilities{"browserName": "chrome"}),
+		}}})
+		if err != nil {
+			return err
+		}
+		servers = append(servers, node)
+	}
+	if err := g.waitReady(ctx, c.url); err != nil {
+		return err
+	}
+	firefox := w3c(`{"browserName":"firefox"}`)
+	log.Printf("opening %d sessions", nodes*sessionsPerNode)
+	if err := inParallel(nodes*sessionsPerNode, func(int) error { _, err := c.open(ctx, firefox); return err }); err != nil {
+		return err
+	}
+	for range nodes * queuedPerNode {
+		go func() { _, _ = c.open(ctx, firefox) }()
+	}
+	if err := c.awaitCounts(ctx, nodes); err != nil {
+		return err
+	}
+	if err := l.measureHub(ctx, g, c); err != nil {
+		return err
+	}
+	// Nothing may have been lost on the way.
+	return c.awaitCounts(ctx, nodes)
+}
+
+func (l *lab) measureHub(ctx context.Context, g *group, c *client) error {
+	// One whole round of health checks.
+	const quiet = time.Minute
+	before := g.cpu()
+	lifecycle.Sleep(ctx, quiet)
+	idle := float64(g.cpu()-before) / float64(quiet)
+	fmt.Printf("  heartbeats and checks: %.1f%% of a core\n", 100*idle)
+
+	cycle, _ := sessions(ctx, c, session{})
+	cost, err := median(l.runs, func() (float64, error) {
+		before := g.cpu()
+		done, took, err := repeat(ctx, l.duration, slices.Repeat([]func() error{cycle}, 8))
+		return (micros(g.cpu()-before) - idle*micros(took)) / done, err
+	})
+	if err != nil {
+		return err
+	}
+	fmt.Printf("  hub CPU per session placed and ended, beyond that: %s µs\n", round(cost))
+
+	for _, read := range [][3]string{{}, {"GET", "/status"}, {"POST", "/graphql", kedaQuery}, {"GET", "/ui/api/sessions"}, {"GET", "/metrics"}} {
+		var waits, reads []time.Duration
+		steps := []func() error{timed(&waits, cycle)}
+		label := "with no reader"
+		if read[0] != "" {
+			steps = append(steps, timed(&reads, func() error { return c.do(ctx, read[0], read[1], read[2], io.Discard) }))
+		}
+		if _, _, err := repeat(ctx, 2*l.duration, steps); err != nil {
+			return err
+		}
+		if slices.Sort(reads); reads != nil {
+			label = fmt.Sprintf("while %s (%s ms each) is read without pause", read[1], round(millis(reads[len(reads)/2])))
+		}
+		slices.Sort(waits)
+		fmt.Printf("  a session's start and end take %s ms (median), %s ms (p99), %s\n",
+			round(millis(waits[len(waits)/2])), round(millis(waits[len(waits)*99/100])), label)
+	}
+	fmt.Printf("  peak resident memory: %s MiB\n", round(g.memory("VmHWM")))
+	return nil
+}
+
+func timed(times *[]time.Duration, step func() error) func() error {
+	return func() error {
+		defer func(began time.Time) { *times = append(*times, time.Since(began)) }(time.Now())
+		return step()
+	}
+}
+
+// awaitCounts returns once the hub holds all that it should.
+func (c *client) awaitCounts(ctx context.Context, nodes int) error {
+	type counts struct{ NodeCount, SessionCount, SessionQueueSize int }
+	want := counts{nodes, nodes * sessionsPerNode, nodes * queuedPerNode}
+	var got struct{ Data struct{ Grid counts } }
+	for range 60 {
+		var reply bytes.Buffer
+		err := c.do(ctx, http.MethodPost, "/graphql", `{"query":`+strconv.Quote("{ grid { nodeCount sessionCount sessionQueueSize } }")+`}`, &reply)
+		if err != nil || (json.Unmarshal(reply.Bytes(), &got) == nil && got.Data.Grid == want) {
+			return err
+		}
+		lifecycle.Sleep(ctx, time.Second)
+	}
+	return fmt.Errorf("the hub holds %+v, and should hold %+v", got.Data.Grid, want)
+}
+
+// inParallel calls each for every number below count, some at a time.
+func inParallel(count int, each func(i int) error) error {
+	var (
+		next    atomic.Int64
+		workers errgroup.Group
+	)
+	for range clients {
+		workers.Go(func() error {
+			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
+				if err := each(i); err != nil {
+					next.Store(int64(count))
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return workers.Wait()
+}
