@@ -82,6 +82,9 @@ const (
 	ErrStartFailed Cause = "start failed"
 	// ErrUnknownNode means that the distributor knows no node by that id.
 	ErrUnknownNode Cause = "unknown node"
+	// ErrUnknownSession means that nothing is known of a session, not even its end.
+	// Its code is [ErrInvalidSessionID].
+	ErrUnknownSession Cause = "unknown session"
 	// ErrUnavailable means that a component gave no answer, or has shut down.
 	// The call may or may not have taken effect.
 	ErrUnavailable Cause = "unavailable"
@@ -99,6 +102,8 @@ func (c Cause) Errorf(format string, args ...any) *Error {
 	switch c {
 	case ErrQueueFull, ErrQueueTimeout, ErrRequestGone, ErrNoMatch, ErrBusy, ErrStartFailed:
 		code = ErrSessionNotCreated
+	case ErrUnknownSession:
+		code = ErrInvalidSessionID
 	}
 	err := code.Errorf(format, args...)
 	err.Cause = c

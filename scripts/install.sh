@@ -86,6 +86,28 @@ install_chrome_on_mac() {
 	link "$tools/chromedriver-$name/chromedriver"
 }
 
+install_java() {
+	# macOS has a java that only says there is none.
+	if java -version >/dev/null 2>&1; then
+		return
+	elif on_mac; then
+		brew_install openjdk
+		link "$(brew --prefix openjdk)/bin/java"
+	else
+		apt_install default-jre-headless
+	fi
+}
+
+install_npm() {
+	if have npm; then
+		return
+	elif on_mac; then
+		brew_install node
+	else
+		apt_install nodejs npm
+	fi
+}
+
 install_redis() {
 	if have redis-server; then
 		return

@@ -17,6 +17,8 @@ const (
 	outageLimit = 15 * time.Second
 	// The distributor knows what the session map does, so the map gets less.
 	mapTimeout = time.Second
+	// By then a distributor has checked any node that it no longer hears from.
+	newsLimit  = 7 * time.Second
 	sweepEvery = 30 * time.Second
 )
 
@@ -58,10 +60,22 @@ func (f *Front) routeTo(ctx context.Context, id protocol.SessionID) (*route, err
 func (f *Front) find(ctx context.Context, id protocol.SessionID) (protocol.Session, error) {
 	quick, cancel := context.WithTimeout(ctx, mapTimeout)
 	defer cancel()
-	if session, err := f.cfg.Sessions.Get(quick, id); err == nil {
+	session, err := f.cfg.Sessions.Get(quick, id)
+	if err == nil {
 		return session, nil
 	}
-	return outlast(ctx, func() (protocol.Session, error) { return f.cfg.Distributor.Locate(ctx, id) })
+	// With no word from the map, the session may be one that only another hub has
+	// heard of yet.
+	var patience time.Time
+	if !errors.Is(err, protocol.ErrInvalidSessionID) {
+		patience = time.Now().Add(newsLimit)
+	}
+	for backoff := new(lifecycle.Backoff); ; {
+		session, err = outlast(ctx, func() (protocol.Session, error) { return f.cfg.Distributor.Locate(ctx, id) })
+		if !errors.Is(err, protocol.ErrUnknownSession) || time.Now().After(patience) || !backoff.Wait(ctx) {
+			return session, err
+		}
+	}
 }
 
 // outlast repeats call while the component that it reaches is unavailable, up to

@@ -84,7 +84,7 @@ func (s *Sessions) Err(id protocol.SessionID) *protocol.Error {
 
 // Unknown returns the answer to a command on a session that nobody remembers.
 func Unknown(id protocol.SessionID) *protocol.Error {
-	return protocol.ErrInvalidSessionID.Errorf("no session has the id %.100q: it never ran here, or it ended long ago", id)
+	return protocol.ErrUnknownSession.Errorf("no session has the id %.100q: it never ran here, or it ended long ago", id)
 }
 
 // WithNode reports whether a distributor ended the session because it gave up on

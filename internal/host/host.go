@@ -141,7 +141,7 @@ func (h *Host) find(id protocol.SessionID) (*session.Session, error) {
 func (h *Host) RoundTrip(req *http.Request) (*http.Response, error) {
 	id, rest, _ := protocol.SplitSessionPath(req.URL.Path)
 	s, err := h.find(id)
-	if err == nil && climbs(rest) {
+	if err == nil && forward.Climbs(rest) {
 		err = protocol.ErrUnknownCommand.Errorf("a command's path may not hold a .. segment")
 	}
 	if err != nil {

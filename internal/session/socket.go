@@ -29,7 +29,7 @@ func (s *Session) openSocket(req *http.Request, rest string) (*http.Response, er
 	if s.upstream[key] == "" {
 		return nil, protocol.ErrUnknownCommand.Errorf("this session has no WebSocket at %.100q", rest)
 	}
-	k := &socket{session: s, passive: key == protocol.VNCKey}
+	k := &socket{session: s, passive: key == protocol.VNCKey || req.Header[protocol.PassiveHeader] != nil}
 	if err := s.admit(k); err != nil {
 		return nil, err
 	}

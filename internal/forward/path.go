@@ -1,11 +1,11 @@
-package host
+package forward
 
 import "strings"
 
-// climbs reports whether a server that tidies its paths could read rest, which
+// Climbs reports whether a server that tidies its paths could read rest, which
 // is unescaped, as leading out of the session, where the node's credentials for
 // a relayed service would open anything.
-func climbs(rest string) bool {
+func Climbs(rest string) bool {
 	if !strings.Contains(rest, "..") {
 		return false
 	}
