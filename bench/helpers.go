@@ -20,13 +20,17 @@ import (
 )
 
 // helperVariable makes this program one of its own helper processes. It holds
-// the helper's kind, its address and its upstream's.
+// the helper's kind, its address (for nodes, their number) and its upstream's.
 const helperVariable = "BENCH_HELPER"
 
 func serveIfHelper() {
 	args := strings.Fields(os.Getenv(helperVariable))
 	if len(args) == 0 {
 		return
+	}
+	if args[0] == "nodes" {
+		count, _ := strconv.Atoi(args[1])
+		log.Fatal(runNodes(count, args[2]))
 	}
 	listener, err := net.Listen("tcp", args[1])
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"slices"
 	"strconv"
@@ -29,16 +28,26 @@ import (
 // requests that wait for it, and one free slot of another.
 const sessionsPerNode, queuedPerNode = 10, 2
 
-// scale fills one hub process with real nodes, which run in this process on fake
-// drivers, each with a port of its own.
-func (l *lab) scale(ctx context.Context) error {
-	need := uint64(l.nodes*(4+queuedPerNode) + 1000)
-	var files syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil || files.Max < need {
-		return fmt.Errorf("%d nodes need a limit of %d open files (ulimit -n), and it is %d", l.nodes, need, files.Max)
+// nodesPerHelper keeps each helper process within its limit of open files.
+const nodesPerHelper = 1000
+
+// runNodes runs real nodes on fake drivers, each with a port of its own.
+func runNodes(count int, hub string) error {
+	for range count {
+		d := fake.New()
+		_, err := gridserver.StartNode(context.Background(), gridserver.Config{Hubs: []string{hub}, Node: grid.NodeConfig{IdleTimeout: -1, Slots: []grid.SlotConfig{
+			d.Slots(sessionsPerNode, protocol.Capabilities{"browserName": "firefox"}), d.Slots(1, protocol.Capabilities{"browserName": "chrome"}),
+		}}})
+		if err != nil {
+			return err
+		}
 	}
+	select {}
+}
+
+// scale fills one hub process, first with few nodes and then with many.
+func (l *lab) scale(ctx context.Context) error {
 	for _, nodes := range []int{10, l.nodes} {
-		fmt.Printf("\nOne hub with %d nodes, %d sessions and %d queued requests:\n", nodes, nodes*sessionsPerNode, nodes*queuedPerNode)
 		if err := l.fillHub(ctx, nodes); err != nil {
 			return err
 		}
@@ -46,45 +55,56 @@ func (l *lab) scale(ctx context.Context) error {
 	return nil
 }
 
+// counts is what a hub holds.
+type counts struct{ NodeCount, SessionCount, SessionQueueSize int }
+
 func (l *lab) fillHub(ctx context.Context, nodes int) error {
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	g := &group{dir: l.dir}
-	c := &client{url: l.ours(g, "hub", freePort(), "--session-request-timeout", "-1")}
-	var servers []*gridserver.Server
-	defer func() {
-		g.stop()
-		_ = inParallel(len(servers), func(i int) error { return servers[i].Close() })
-	}()
-	for range nodes {
-		d := fake.New()
-		node, err := gridserver.StartNode(ctx, gridserver.Config{Hubs: []string{c.url}, Node: grid.NodeConfig{IdleTimeout: -1, Slots: []grid.SlotConfig{
-			d.Slots(sessionsPerNode, protocol.Capabilities{"browserName": "firefox"}), d.Slots(1, protocol.Capabilities{"browserName": "chrome"}),
-		}}})
-		if err != nil {
+	hub, helpers := &group{dir: l.dir}, &group{dir: l.dir}
+	defer hub.stop()
+	defer helpers.stop()
+	c := &client{url: l.ours(hub, "hub", freePort(), "--session-request-timeout", "-1")}
+	for left := nodes; left > 0; left -= nodesPerHelper {
+		helpers.helper("nodes", strconv.Itoa(min(left, nodesPerHelper)), c.url)
+	}
+	if err := hub.waitReady(ctx, c.url); err != nil {
+		return err
+	}
+	firefox, held := w3c(`{"browserName":"firefox"}`), counts{NodeCount: nodes, SessionCount: nodes * sessionsPerNode}
+	if err := inParallel(held.SessionCount, func(int) error { _, err := c.open(ctx, firefox); return err }); err != nil {
+		return err
+	}
+	// A request is a connection, and the hub's limit of open files may not allow for all.
+	queueUp := func(connectionsPerNode int) error {
+		const spare = 200
+		for room := int(files.Max) - spare - nodes*connectionsPerNode; held.SessionQueueSize < min(nodes*queuedPerNode, room); held.SessionQueueSize++ {
+			go func() { _, _ = c.open(ctx, firefox) }()
+		}
+		fmt.Printf("\nOne hub with %d nodes, %d sessions and %d queued requests:\n", nodes, held.SessionCount, held.SessionQueueSize)
+		return c.await(ctx, held)
+	}
+	if err := queueUp(3); err != nil {
+		return err
+	}
+	if err := l.measureHub(ctx, hub, c); err != nil {
+		return err
+	}
+	if held.SessionQueueSize < nodes*queuedPerNode {
+		// The hub's own connections to the nodes close when they have been idle.
+		lifecycle.Sleep(ctx, 35*time.Second)
+		if err := queueUp(2); err != nil {
 			return err
 		}
-		servers = append(servers, node)
+		lifecycle.Sleep(ctx, 30*time.Second)
 	}
-	if err := g.waitReady(ctx, c.url); err != nil {
-		return err
-	}
-	firefox := w3c(`{"browserName":"firefox"}`)
-	log.Printf("opening %d sessions", nodes*sessionsPerNode)
-	if err := inParallel(nodes*sessionsPerNode, func(int) error { _, err := c.open(ctx, firefox); return err }); err != nil {
-		return err
-	}
-	for range nodes * queuedPerNode {
-		go func() { _, _ = c.open(ctx, firefox) }()
-	}
-	if err := c.awaitCounts(ctx, nodes); err != nil {
-		return err
-	}
-	if err := l.measureHub(ctx, g, c); err != nil {
-		return err
-	}
+	fmt.Printf("  peak resident memory: %s MiB\n", round(hub.memory("VmHWM")))
 	// Nothing may have been lost on the way.
-	return c.awaitCounts(ctx, nodes)
+	return c.await(ctx, held)
 }
 
 func (l *lab) measureHub(ctx context.Context, g *group, c *client) error {
@@ -123,7 +143,6 @@ func (l *lab) measureHub(ctx context.Context, g *group, c *client) error {
 		fmt.Printf("  a session's start and end take %s ms (median), %s ms (p99), %s\n",
 			round(millis(waits[len(waits)/2])), round(millis(waits[len(waits)*99/100])), label)
 	}
-	fmt.Printf("  peak resident memory: %s MiB\n", round(g.memory("VmHWM")))
 	return nil
 }
 
@@ -134,10 +153,8 @@ func timed(times *[]time.Duration, step func() error) func() error {
 	}
 }
 
-// awaitCounts returns once the hub holds all that it should.
-func (c *client) awaitCounts(ctx context.Context, nodes int) error {
-	type counts struct{ NodeCount, SessionCount, SessionQueueSize int }
-	want := counts{nodes, nodes * sessionsPerNode, nodes * queuedPerNode}
+// await returns once the hub holds all that it should.
+func (c *client) await(ctx context.Context, want counts) error {
 	var got struct{ Data struct{ Grid counts } }
 	for range 60 {
 		var reply bytes.Buffer

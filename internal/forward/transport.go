@@ -98,7 +98,7 @@ func (t *Transport) exchange(b *body, req *http.Request) (*http.Response, error)
 		return resp, nil
 	}
 	// geckodriver closes the connection after a 405 and does not say so.
-	b.reusable = writeErr == nil && !resp.Close && resp.StatusCode != http.StatusMethodNotAllowed
+	b.reusable = writeErr == nil && !req.Close && !resp.Close && resp.StatusCode != http.StatusMethodNotAllowed
 	b.remaining = resp.ContentLength
 	switch {
 	case resp.Body == http.NoBody:
