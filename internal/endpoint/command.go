@@ -47,6 +47,13 @@ func (e *Endpoint) failure(resp *http.Response) (*http.Response, error) {
 	if isJSON && resp.StatusCode != http.StatusNotFound {
 		return resp, nil
 	}
+	if resp.StatusCode == http.StatusMethodNotAllowed {
+		// This is geckodriver's answer to an unknown route, and it may then hang up
+		// unannounced. With its body unread, the connection is not used again.
+		_ = resp.Body.Close()
+		missing := protocol.ErrUnknownMethod.Errorf("the driver has no such command")
+		return forward.JSON(missing.HTTPStatus(), protocol.Envelope[*protocol.Error]{Value: missing})
+	}
 	body, err := forward.Peek(resp)
 	if err != nil {
 		return nil, err
