@@ -1,7 +1,12 @@
 package gridredis_test
 
 import (
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/addons/gridredis"
@@ -53,4 +58,127 @@ func TestSessionMadeThroughOneHubWorksThroughAll(t *testing.T) {
 		via(a.URL(), session).Quit()
 	}
 	wdtest.Eventually(t, "no browser runs", func() bool { return driver.Running() == 0 })
+}
+
+func TestABrowserThatItsDeadHubNeverHandedOverIsStopped(t *testing.T) {
+	t.Parallel()
+	r := startRedis(t)
+	c := r.cable()
+	c.freezeAt.Store(new("offer"))
+	// Only the doomed distributor can place the request at first.
+	doomed := startHub(t, gridredis.Config{URL: c.url})
+	router := startServer(t, gridserver.Router, gridserver.Config{
+		Remote: gridserver.Remote{Distributor: doomed.URL()}, Addons: []gridserver.Addon{newStore(t, gridredis.Config{URL: r.url})},
+	})
+	driver := startNode(t, 1, doomed, router)
+	request := wdtest.Client{T: t, URL: router.URL()}.Ask(chrome)
+	wdtest.Eventually(t, "the hub has died with a session in its hands", c.frozen.Load)
+	orphan := driver.Sessions()[0]
+	c.cut()
+
+	startHub(t, gridredis.Config{URL: r.url})
+	session, err := request.Wait()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := driver.Sessions(); len(got) != 1 || got[0] != session.ID || got[0] == orphan {
+		t.Errorf("the node runs %v, want only the client's %s", got, session.ID)
+	}
+}
+
+func TestABrowserThatRedisDiedHandingOverIsStopped(t *testing.T) {
+	t.Parallel()
+	r := startRedis(t)
+	c := r.cable()
+	c.freezeAt.Store(new("accept"))
+	hub := startHub(t, gridredis.Config{URL: c.url})
+	driver := startNode(t, 1, hub)
+	wdtest.Client{T: t, URL: hub.URL()}.Ask(chrome)
+	wdtest.Eventually(t, "the session is on offer", c.frozen.Load)
+	c.cut()
+	wdtest.Eventually(t, "no browser runs", func() bool { return driver.Running() == 0 })
+}
+
+// The node is behind a load balancer, as it were: only one hub hears it.
+func TestSessionsOutliveRedisAndTheGridGoesOnWhenItIsEmpty(t *testing.T) {
+	t.Parallel()
+	for name, outage := range map[string]func(r *redisServer, meanwhile func()){
+		"Killed": func(r *redisServer, meanwhile func()) {
+			r.kill()
+			meanwhile()
+			r.start()
+		},
+		"Flushed": func(r *redisServer, meanwhile func()) {
+			r.client().FlushAll(r.t.Context())
+			meanwhile()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := startRedis(t)
+			a, b := startHub(t, gridredis.Config{URL: r.url}), startHub(t, gridredis.Config{URL: r.url})
+			startNode(t, 2, a)
+			client := wdtest.Client{T: t, URL: a.URL()}
+			kept, quit := client.Open(chrome), client.Open(chrome)
+			queued := wdtest.Client{T: t, URL: b.URL()}.Ask(chrome)
+			outage(r, func() {
+				via(b.URL(), kept).Must(http.MethodGet, "/title", "")
+				via(b.URL(), quit).Quit()
+			})
+			if _, err := queued.Wait(); err != nil {
+				t.Fatal(err)
+			}
+			wdtest.Eventually(t, "the session map is rebuilt", func() bool {
+				_, err := b.Parts().Sessions.Get(t.Context(), kept.ID)
+				return err == nil
+			})
+		})
+	}
+}
+
+func TestAStoreServesOneServerThatIsNotStandalone(t *testing.T) {
+	store := newStore(t, gridredis.Config{URL: newRedis(t).url})
+	cfg := gridserver.Config{Addons: []gridserver.Addon{store}}
+	if _, err := gridserver.StartStandalone(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "run hubs and nodes") {
+		t.Errorf("a standalone grid: got the error %v", err)
+	}
+	startServer(t, gridserver.Hub, cfg)
+	if _, err := gridserver.StartHub(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "one server") {
+		t.Errorf("a second hub: got the error %v", err)
+	}
+}
+
+// BenchmarkSessions opens and quits sessions, with 32 clients on two hubs.
+func BenchmarkSessions(b *testing.B) {
+	const clients = 32
+	cfg := gridredis.Config{URL: startRedis(b).url}
+	hubs := []*gridserver.Server{startHub(b, cfg), startHub(b, cfg)}
+	startNode(b, clients, hubs...)
+	startNode(b, clients, hubs...)
+	transport := &http.Transport{MaxIdleConnsPerHost: clients}
+	defer transport.CloseIdleConnections()
+	var (
+		begun   atomic.Int64
+		workers errgroup.Group
+	)
+	b.ResetTimer()
+	for i := range clients {
+		client := wdtest.Client{T: b, URL: hubs[i%2].URL(), HTTP: &http.Client{Transport: transport}}
+		workers.Go(func() error {
+			for begun.Add(1) <= int64(b.N) {
+				session, err := client.Try(b.Context(), chrome)
+				if err == nil {
+					_, err = session.Command(http.MethodDelete, "", "")
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if err := workers.Wait(); err != nil {
+		b.Fatal(err)
+	}
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "sessions/s")
 }
