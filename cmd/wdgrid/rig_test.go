@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/wdgrid/grid/driver/fake"
@@ -40,14 +42,14 @@ func startHubAndNode(t *testing.T, slots int, nodeFlags ...string) rig {
 	return r.withNode(t, slots, append([]string{"--hub", hub.URL}, nodeFlags...)...)
 }
 
-func startEveryRole(t *testing.T, slots int) rig {
+func startEveryRole(t *testing.T, slots int, nodeFlags ...string) rig {
 	bus, sessions, queue := proctest.Start(t, "event-bus"), proctest.Start(t, "sessions"), proctest.Start(t, "sessionqueue")
 	distributor := proctest.Start(t, "distributor", "--event-bus", bus.URL, "--sessions", sessions.URL, "--sessionqueue", queue.URL)
 	router := proctest.Start(t, "router", "--distributor", distributor.URL, "--sessions", sessions.URL, "--sessionqueue", queue.URL)
 	r := rig{Client: wdtest.Client{T: t, URL: router.URL}, roles: map[string]*proctest.Process{
 		"event-bus": bus, "sessions": sessions, "sessionqueue": queue, "distributor": distributor, "router": router,
 	}}
-	return r.withNode(t, slots, "--event-bus", bus.URL)
+	return r.withNode(t, slots, append([]string{"--event-bus", bus.URL}, nodeFlags...)...)
 }
 
 func (r rig) withNode(t *testing.T, slots int, flags ...string) rig {
@@ -64,6 +66,21 @@ func (r rig) status() (status protocol.SeleniumStatus) {
 		_ = json.Unmarshal(value, &status)
 	}
 	return status
+}
+
+// statusShows reports whether wdgrid status prints the text.
+func (r rig) statusShows(text string) bool {
+	return strings.Contains(command(r.T, "status", r.URL), text)
+}
+
+// command runs one that ends by itself, and returns its output.
+func command(t testing.TB, args ...string) string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), proctest.Binary(t), args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("wdgrid %s: %v\n%s", args[0], err, out)
+	}
+	return string(out)
 }
 
 func TestEachTopologyServesASession(t *testing.T) {

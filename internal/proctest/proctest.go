@@ -8,6 +8,7 @@ package proctest
 
 import (
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"os/exec"
@@ -21,7 +22,6 @@ import (
 	"testing"
 	"time"
 
-	_ "github.com/wdgrid/grid/internal/cli" // So that a change to the command voids cached test results.
 	"github.com/wdgrid/grid/internal/wdtest"
 )
 
@@ -38,8 +38,23 @@ var build = sync.OnceValues(func() (string, error) {
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/wdgrid/grid/cmd/wdgrid").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building wdgrid: %w\n%s", err, out)
 	}
-	return path, nil
+	return path, noteSources()
 })
+
+// noteSources lists the module's folders. go test caches a result until something
+// that the test itself read has changed, and knows nothing of the command's sources.
+func noteSources() error {
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(strings.TrimSpace(string(root)), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return err
+	})
+}
 
 // Binary returns the path of the command, which is built once.
 func Binary(t testing.TB) string {
