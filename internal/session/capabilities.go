@@ -1,10 +1,28 @@
 package session
 
 import (
+	"fmt"
+	"net"
+	"net/url"
 	"strings"
 
 	"github.com/wdgrid/grid/protocol"
 )
+
+const vncEnabledKey = "se:vncEnabled"
+
+// withVNC spells out the noVNC address of a stereotype that gives it in Selenium's
+// other way: as a switch, and a port on the driver's machine.
+func withVNC(stereotype protocol.Capabilities, driver *url.URL) protocol.Capabilities {
+	if !stereotype.Bool(vncEnabledKey) {
+		return stereotype
+	}
+	port := "7900"
+	if given := stereotype["se:noVncPort"]; given != nil {
+		port = fmt.Sprint(given)
+	}
+	return protocol.Capabilities{protocol.VNCLocalAddressKey: "ws://" + net.JoinHostPort(driver.Hostname(), port)}.With(stereotype)
+}
 
 // clientCapabilities returns the driver's capabilities, with what it left out of
 // the request, the stereotype's se: keys, and sockets that lead through the node.
@@ -36,6 +54,9 @@ func (s *Session) clientCapabilities(stereotype, requested protocol.Capabilities
 		caps["se:cdpEnabled"] = false
 	} else if caps["se:cdpVersion"] == nil {
 		caps["se:cdpVersion"] = caps.BrowserVersion()
+	}
+	if caps[protocol.VNCKey] != nil {
+		caps[vncEnabledKey] = true
 	}
 	if caps[protocol.BiDiKey] == nil {
 		caps["se:bidiEnabled"] = false

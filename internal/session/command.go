@@ -38,7 +38,7 @@ func (s *Session) RoundTrip(req *http.Request, rest string) (*http.Response, err
 		defer c.finish()
 		return s.openSocket(req, rest)
 	}
-	resp, err := s.transport.RoundTrip(req)
+	resp, err := s.serve(req, rest)
 	if err != nil {
 		defer c.finish()
 		return nil, s.explain(ctx, err)
@@ -117,13 +117,5 @@ func (s *Session) quit(ctx context.Context) (*http.Response, error) {
 	if earlier != nil {
 		return nil, earlier.Err()
 	}
-	var reply struct {
-		Session protocol.SessionID `json:"sessionId,omitempty"`
-		Status  *int               `json:"status,omitempty"`
-		Value   *struct{}          `json:"value"`
-	}
-	if s.Info.Dialect == protocol.JSONWire {
-		reply.Session, reply.Status = s.Info.ID, new(0)
-	}
-	return forward.JSON(http.StatusOK, reply)
+	return reply[*struct{}](s, nil)
 }

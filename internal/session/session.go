@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wdgrid/grid/internal/endpoint"
+	"github.com/wdgrid/grid/internal/files"
 	"github.com/wdgrid/grid/internal/history"
 	"github.com/wdgrid/grid/internal/lifecycle"
 	"github.com/wdgrid/grid/protocol"
@@ -43,6 +44,9 @@ type Session struct {
 	transport http.RoundTripper
 	upstream  endpoint.Sockets
 	limits    Limits
+	folder    *files.Folder // nil if the browser is elsewhere
+	managed   bool          // whether it downloads to the folder
+	note      func(protocol.Event)
 	endAsked  chan struct{}
 	released  chan struct{}
 
@@ -56,11 +60,15 @@ type Session struct {
 // New returns a session, whose limits apply once [Session.Run] is called.
 func New(cfg Config) *Session {
 	s := &Session{
-		Info: cfg.Info, endpoint: cfg.Endpoint, upstream: cfg.Endpoint.Sockets(cfg.Stereotype), limits: cfg.Limits,
+		Info: cfg.Info, endpoint: cfg.Endpoint, upstream: cfg.Endpoint.Sockets(withVNC(cfg.Stereotype, cfg.Endpoint.URL)),
+		limits: cfg.Limits, note: cfg.Note, managed: cfg.Requested.Bool(files.DownloadsKey),
 		endAsked: make(chan struct{}), released: make(chan struct{}), lastActive: time.Now(),
 	}
 	s.Info.ID = cfg.Endpoint.Session.ID
 	s.Info.Capabilities = s.clientCapabilities(cfg.Stereotype, cfg.Requested)
+	if dir := cfg.Endpoint.Dir; dir != "" {
+		s.folder = &files.Folder{Dir: dir, MaxSize: cfg.Limits.FileSize, Browser: s.Info.Capabilities.BrowserName()}
+	}
 	s.endpoint.Gone = s.End
 	s.transport = protocol.NewTranslator(protocol.TranslatorConfig{
 		Client: s.Info.Dialect, Driver: cfg.Endpoint.Session.Dialect,
@@ -105,6 +113,9 @@ func (s *Session) Wait(ctx context.Context) error {
 func (s *Session) Run(release func(history.Ending, error)) {
 	s.supervise()
 	s.closeSockets()
+	if s.folder != nil {
+		s.folder.Close()
+	}
 	if s.ending.Reason == protocol.EndCommandTimeout {
 		s.cancelCommands(protocol.ErrTimeout.Errorf("%s, so the session was ended", s.ending.Detail))
 	}
