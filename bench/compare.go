@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -30,12 +29,8 @@ func (l *lab) compare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	only, err := regexp.Compile(l.only)
-	if err != nil {
-		return err
-	}
 	contenders := slices.DeleteFunc(l.contenders(nodeFile), func(c contender) bool {
-		return !only.MatchString(c.name) || (c.isSelenium() && l.jar == "")
+		return !l.only.MatchString(c.name) || (c.isSelenium() && l.jar == "")
 	})
 	results := map[string]figures{}
 	for _, c := range contenders {
@@ -73,7 +68,9 @@ func (l *lab) measure(ctx context.Context, who contender) (result figures, err e
 	lifecycle.Sleep(ctx, 3*time.Second)
 	result[idleRow] = g.memory("VmRSS")
 
-	all := slices.DeleteFunc(loads(), func(each load) bool { return (who.bare && !each.forwarded) || (who.isSelenium() && each.oursOnly) })
+	all := slices.DeleteFunc(loads(), func(each load) bool {
+		return !l.loads.MatchString(each.name) || (who.bare && !each.forwarded) || (who.isSelenium() && each.oursOnly)
+	})
 	for i, each := range all {
 		warmUp := time.Second / 2
 		if who.isSelenium() {
@@ -82,9 +79,13 @@ func (l *lab) measure(ctx context.Context, who contender) (result figures, err e
 				warmUp = l.warmUp
 			}
 		}
-		if result[each.name], err = each.measure(ctx, g, c, warmUp, l.runs, l.duration); err != nil {
+		stop := g.profile(who.name + " " + each.name)
+		result[each.name], err = each.measure(ctx, g, c, warmUp, l.runs, l.duration)
+		if stop(); err != nil {
 			return nil, fmt.Errorf("%s: %w\n%s", each.name, err, g.logTail())
 		}
+		// For the profile to be written, and the load's connections to close.
+		lifecycle.Sleep(ctx, time.Second/2)
 	}
 	result[loadedRow] = g.memory("VmRSS")
 	return result, nil

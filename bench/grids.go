@@ -43,7 +43,12 @@ func (l *lab) selenium(g *group, role, port string, args ...string) {
 }
 
 func (l *lab) ours(g *group, role, port string, args ...string) (url string) {
-	g.start(nil, l.wdgrid, append([]string{role, "--port", port}, args...)...)
+	args = append([]string{role, "--port", port}, args...)
+	if l.profiles == "" {
+		g.start(nil, l.wdgrid, args...)
+	} else if g.start([]string{helperVariable + "=wdgrid " + l.profiles}, "/proc/self/exe", args...); g.err == nil {
+		g.profiled = append(g.profiled, g.processes[len(g.processes)-1].Process)
+	}
 	return "http://127.0.0.1:" + port
 }
 

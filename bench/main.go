@@ -13,13 +13,17 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"regexp"
 	"time"
 )
 
 // settings are those of one run of the benchmarks.
 type settings struct {
 	jar      string
-	only     string
+	only     *regexp.Regexp
+	loads    *regexp.Regexp
+	profiles string
 	runs     int
 	duration time.Duration
 	warmUp   time.Duration
@@ -29,9 +33,16 @@ type settings struct {
 
 func main() {
 	serveIfHelper()
-	var s settings
+	s := settings{only: new(regexp.Regexp), loads: new(regexp.Regexp)}
 	flag.StringVar(&s.jar, "selenium", os.Getenv("SELENIUM_JAR"), "Selenium Server's jar; without it, Selenium is left out")
-	flag.StringVar(&s.only, "only", "", "compare only the `grids` whose names match this regular expression")
+	flag.TextVar(s.only, "only", regexp.MustCompile(""), "compare only the `grids` whose names match this regular expression")
+	flag.TextVar(s.loads, "loads", regexp.MustCompile(""), "compare only under the `loads` whose names match this regular expression")
+	flag.Func("profiles", "write a CPU profile of each load on each wdgrid process into this `folder`", func(dir string) (err error) {
+		if s.profiles, err = filepath.Abs(dir); err != nil {
+			return err
+		}
+		return os.MkdirAll(s.profiles, 0o750)
+	})
 	flag.IntVar(&s.runs, "runs", 5, "runs of each measure, of which the median is reported")
 	flag.DurationVar(&s.duration, "time", 2*time.Second, "length of each run")
 	flag.DurationVar(&s.warmUp, "warm-up", 30*time.Second, "load that a JVM gets before it is measured")

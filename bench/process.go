@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -53,6 +54,7 @@ func (l *lab) close() {
 type group struct {
 	dir       string
 	processes []*exec.Cmd
+	profiled  []*os.Process
 	err       error
 }
 
@@ -83,7 +85,7 @@ func (g *group) stop() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		_ = cmd.Wait()
 	}
-	g.processes = nil
+	g.processes, g.profiled = nil, nil
 }
 
 func (g *group) logTail() []byte {
@@ -115,12 +117,15 @@ func (g *group) memory(field string) (total float64) {
 	return total
 }
 
+// freePort picks one below those that the kernel hands out, which any outgoing
+// connection could take before the process that it is meant for has started.
 func freePort() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(err)
+	for range 100 {
+		port := strconv.Itoa(10_000 + rand.IntN(20_000))
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			_ = listener.Close()
+			return port
+		}
 	}
-	defer listener.Close()
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	return port
+	panic("no port is free")
 }

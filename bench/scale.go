@@ -110,8 +110,9 @@ func (l *lab) fillHub(ctx context.Context, nodes int) error {
 func (l *lab) measureHub(ctx context.Context, g *group, c *client) error {
 	// One whole round of health checks.
 	const quiet = time.Minute
-	before := g.cpu()
+	before, stop := g.cpu(), g.profile("scale heartbeats")
 	lifecycle.Sleep(ctx, quiet)
+	stop()
 	idle := float64(g.cpu()-before) / float64(quiet)
 	fmt.Printf("  heartbeats and checks: %.1f%% of a core\n", 100*idle)
 
