@@ -20,7 +20,7 @@ import (
 	"github.com/wdgrid/grid/protocol"
 )
 
-func save(t *testing.T, folder, name, content string) {
+func save(t testing.TB, folder, name, content string) {
 	t.Helper()
 	if folder == "" {
 		t.Fatal("the browser was given no download folder")

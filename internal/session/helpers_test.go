@@ -27,7 +27,7 @@ type rig struct {
 	temp string
 }
 
-func newRig(t *testing.T, cfg grid.NodeConfig) *rig {
+func newRig(t testing.TB, cfg grid.NodeConfig) *rig {
 	t.Helper()
 	r := &rig{fake: fake.New(), temp: testenv.TempDir(t)}
 	if cfg.Slots == nil {
@@ -39,7 +39,7 @@ func newRig(t *testing.T, cfg grid.NodeConfig) *rig {
 	return r
 }
 
-func serve(t *testing.T, role gridserver.Role, cfg gridserver.Config) *gridserver.Server {
+func serve(t testing.TB, role gridserver.Role, cfg gridserver.Config) *gridserver.Server {
 	t.Helper()
 	s, err := gridserver.Start(t.Context(), role, cfg)
 	if err != nil {
