@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 
 	"github.com/wdgrid/grid/internal/forward"
@@ -29,51 +30,66 @@ type Find struct {
 	onlyFirst bool
 }
 
-// Parse returns nil unless req, a POST to rest, is a relative find. It leaves req
-// with its whole body.
-func Parse(req *http.Request, rest string) *Find {
-	parent, onlyFirst := strings.CutSuffix(rest, "/element")
-	if !onlyFirst {
-		var all bool
-		if parent, all = strings.CutSuffix(rest, "/elements"); !all {
-			return nil
-		}
+// IsFind reports whether a request to rest is a find that may be a relative one.
+func IsFind(req *http.Request, rest string) bool {
+	return req.Method == http.MethodPost && (strings.HasSuffix(rest, "/element") || strings.HasSuffix(rest, "/elements")) &&
+		req.Body != nil && req.ContentLength <= maxBody
+}
+
+// Peek is the body of a find whose start has been looked at. It has room for an
+// everyday locator, so that the look allocates nothing.
+type Peek struct {
+	io.ReadCloser
+	start []byte
+	room  [400]byte
+}
+
+// Parse returns nil unless req, which passed [IsFind], has a relative locator. It
+// makes p the body of req, with nothing missing.
+func (p *Peek) Parse(req *http.Request, rest string) *Find {
+	switch size := req.ContentLength; {
+	case size <= 0:
+		p.start = make([]byte, maxBody)
+	case size <= int64(len(p.room)):
+		p.start = p.room[:size]
+	default:
+		p.start = make([]byte, size)
 	}
-	if req.Body == nil || req.ContentLength > maxBody {
+	n, _ := io.ReadFull(req.Body, p.start) // The body's next reader meets a failure too.
+	p.start, p.ReadCloser, req.Body = p.start[:n], req.Body, p
+	if !bytes.Contains(p.start, []byte(`"relative"`)) {
 		return nil
 	}
-	body := peek(req)
+	return parse(p.start, rest)
+}
+
+func (p *Peek) Read(out []byte) (int, error) {
+	if len(p.start) == 0 {
+		return p.ReadCloser.Read(out)
+	}
+	n := copy(out, p.start)
+	p.start = p.start[n:]
+	return n, nil
+}
+
+func parse(body []byte, rest string) *Find {
 	var command struct {
 		Using string          `json:"using"`
 		Value json.RawMessage `json:"value"`
 	}
-	if !bytes.Contains(body, []byte(`"relative"`)) || json.Unmarshal(body, &command) != nil || command.Using != "relative" {
+	if json.Unmarshal(body, &command) != nil || command.Using != "relative" {
 		return nil
 	}
-	find := &Find{locator: command.Value, onlyFirst: onlyFirst}
-	if id, ok := strings.CutPrefix(parent, "/element/"); ok {
-		find.scope = map[string]string{"element-6066-11e4-a52e-4f735466cecf": id}
-	} else if id, ok := strings.CutPrefix(parent, "/shadow/"); ok {
-		find.scope = map[string]string{"shadow-6066-11e4-a52e-4f735466cecf": id}
-	} else if parent != "" {
+	parent, verb := path.Split(rest)
+	find := &Find{locator: command.Value, onlyFirst: verb == "element"}
+	switch kind, id, _ := strings.Cut(strings.Trim(parent, "/"), "/"); kind {
+	case "":
+	case "element", "shadow":
+		find.scope = map[string]string{kind + "-6066-11e4-a52e-4f735466cecf": id}
+	default:
 		return nil
 	}
 	return find
-}
-
-// peek leaves a failure to read for the body's next reader, who will meet it too.
-func peek(req *http.Request) []byte {
-	size := req.ContentLength
-	if size <= 0 {
-		size = maxBody
-	}
-	start := make([]byte, size)
-	n, _ := io.ReadFull(req.Body, start)
-	req.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start[:n]), req.Body), req.Body}
-	return start[:n]
 }
 
 // Run does the find of req by a script. It returns the command's value, or else the

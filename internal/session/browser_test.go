@@ -27,10 +27,10 @@ func TestRealBrowsers(t *testing.T) {
 			slots, err := driver.Detect(t.Context(), driver.DetectConfig{Browsers: []string{name}, TempDir: temp})
 			check(t, err)
 			site, finish := serveSite(t)
-			session := newRig(t, grid.NodeConfig{Slots: slots, ManagedDownloads: true}).Open(caps.With(protocol.Capabilities{"se:downloadsEnabled": true}))
+			opened := newRig(t, grid.NodeConfig{Slots: slots, ManagedDownloads: true}).Open(caps.With(protocol.Capabilities{"se:downloadsEnabled": true}))
 			run := func(name string, test func(*testing.T, *wdtest.Session)) {
 				t.Run(name, func(t *testing.T) {
-					s := *session
+					s := *opened
 					s.T = t
 					s.Must(http.MethodPost, "/url", encode(map[string]string{"url": site + "/page.html"}))
 					test(t, &s)
@@ -40,7 +40,7 @@ func TestRealBrowsers(t *testing.T) {
 			run("relations", testRelations)
 			run("relative failures", testRelativeFailures)
 			run("download", func(t *testing.T, s *wdtest.Session) { testDownload(t, s, temp, finish) })
-			session.Quit()
+			opened.Quit()
 		})
 	}
 }
@@ -93,7 +93,8 @@ func testUpload(t *testing.T, s *wdtest.Session) {
 
 func testDownload(t *testing.T, s *wdtest.Session, temp string, finish func()) {
 	start := func(name string) {
-		execute(s, `document.getElementById("far").href = arguments[0]`, encode("/download/"+url.PathEscape(name)))
+		// With download set, geckodriver does not wait five seconds for a new page.
+		execute(s, `Object.assign(document.getElementById("far"), {href: arguments[0], download: ""})`, encode("/download/"+url.PathEscape(name)))
 		_, id := byCSS(s, "#far")
 		s.Must(http.MethodPost, "/element/"+id+"/click", "{}")
 	}

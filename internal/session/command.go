@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wdgrid/grid/internal/forward"
+	"github.com/wdgrid/grid/internal/relative"
 	"github.com/wdgrid/grid/protocol"
 )
 
@@ -22,13 +23,26 @@ type command struct {
 	passive bool
 }
 
+// newCommand gives a find, within the same allocation, room for a look at its locator.
+func newCommand(req *http.Request, rest string) (*command, *relative.Peek) {
+	if !relative.IsFind(req, rest) {
+		return new(command), nil
+	}
+	find := new(struct {
+		command command
+		peek    relative.Peek
+	})
+	return &find.command, &find.peek
+}
+
 // RoundTrip serves a request whose path is /session/{id} followed by rest.
 func (s *Session) RoundTrip(req *http.Request, rest string) (*http.Response, error) {
 	if rest == "" && req.Method == http.MethodDelete {
 		return s.quit(req.Context())
 	}
 	ctx, cancel := context.WithCancelCause(req.Context())
-	c := &command{session: s, cancel: cancel, started: time.Now(), passive: req.Header[protocol.PassiveHeader] != nil}
+	c, peek := newCommand(req, rest)
+	*c = command{session: s, cancel: cancel, started: time.Now(), passive: req.Header[protocol.PassiveHeader] != nil}
 	if err := s.begin(c); err != nil {
 		cancel(nil)
 		return nil, err
@@ -38,7 +52,7 @@ func (s *Session) RoundTrip(req *http.Request, rest string) (*http.Response, err
 		defer c.finish()
 		return s.openSocket(req, rest)
 	}
-	resp, err := s.serve(req, rest)
+	resp, err := s.serve(req, rest, peek)
 	if err != nil {
 		defer c.finish()
 		return nil, s.explain(ctx, err)

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
 	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/driver/fake"
 	"github.com/wdgrid/grid/gridtest"
+	"github.com/wdgrid/grid/internal/endpoint"
+	"github.com/wdgrid/grid/internal/session"
 	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
 )
@@ -84,7 +87,7 @@ func testRelativeFailures(t *testing.T, s *wdtest.Session) {
 func TestOrdinaryFindReachesTheDriverUnchanged(t *testing.T) {
 	r := newRig(t, grid.NodeConfig{})
 	s := r.Open(browser("chrome"))
-	for _, value := range []string{"p", "relative", strings.Repeat("p", 20<<10)} {
+	for _, value := range []string{"p", "relative", strings.Repeat("p", 1<<10), strings.Repeat("p", 20<<10)} {
 		body := `{"using": "css selector",  "value": "` + value + `"}`
 		for _, sent := range []io.Reader{strings.NewReader(body), io.MultiReader(strings.NewReader(body))} { // The second is chunked.
 			resp, err := http.Post(s.URL+pathOf(s, "/elements"), protocol.ContentType, sent)
@@ -94,6 +97,39 @@ func TestOrdinaryFindReachesTheDriverUnchanged(t *testing.T) {
 				t.Errorf("the driver got %.100q, want %.100q", commands[len(commands)-1].Body, body)
 			}
 		}
+	}
+}
+
+// silentDriver reads each command, and has one empty answer for all.
+type silentDriver struct {
+	answer  http.Response
+	scratch [512]byte
+}
+
+func (d *silentDriver) RoundTrip(req *http.Request) (*http.Response, error) {
+	_, err := io.ReadFull(req.Body, d.scratch[:req.ContentLength])
+	d.answer = http.Response{StatusCode: http.StatusOK, Body: http.NoBody}
+	return &d.answer, err
+}
+
+func TestLookingForARelativeLocatorAllocatesNothing(t *testing.T) {
+	driver := endpoint.New(&endpoint.Driver{URL: &url.URL{Scheme: "http", Host: "driver.invalid"}, Transport: new(silentDriver)}, nil)
+	driver.Session = protocol.Session{ID: "s", Dialect: protocol.W3C}
+	s := session.New(session.Config{Endpoint: driver, Info: protocol.Session{Dialect: protocol.W3C}})
+	translator := protocol.NewTranslator(protocol.TranslatorConfig{Client: protocol.W3C, Driver: protocol.W3C, Session: "s", Transport: driver})
+	allocations := func(rest string, send func(*http.Request) (*http.Response, error)) float64 {
+		return testing.AllocsPerRun(200, func() {
+			req, _ := http.NewRequest(http.MethodPost, "/session/s"+rest, strings.NewReader(`{"using": "css selector", "value": "#login"}`))
+			resp, err := send(req)
+			check(t, err)
+			resp.Body.Close()
+		})
+	}
+	added := func(rest string) float64 {
+		return allocations(rest, func(req *http.Request) (*http.Response, error) { return s.RoundTrip(req, rest) }) - allocations(rest, translator.RoundTrip)
+	}
+	if find, other := added("/element"), added("/refresh"); find > other {
+		t.Errorf("the session adds %v allocations to a find, and %v to another command", find, other)
 	}
 }
 

@@ -23,8 +23,8 @@ const (
 )
 
 // serve answers the commands that Selenium's clients expect of a node, and gives
-// the rest to the driver. req is the session's own copy.
-func (s *Session) serve(req *http.Request, rest string) (*http.Response, error) {
+// the rest to the driver. req is the session's own copy, and peek is nil unless it is a find.
+func (s *Session) serve(req *http.Request, rest string, peek *relative.Peek) (*http.Response, error) {
 	post := req.Method == http.MethodPost
 	switch {
 	case post && rest == "/se/event":
@@ -35,8 +35,8 @@ func (s *Session) serve(req *http.Request, rest string) (*http.Response, error) 
 	case rest == "/se/files" || strings.HasPrefix(rest, "/se/files/"):
 		return s.serveFiles(req, rest, s.downloads)
 	}
-	if post {
-		if find := relative.Parse(req, rest); find != nil {
+	if peek != nil {
+		if find := peek.Parse(req, rest); find != nil {
 			return s.serveFind(req, find)
 		}
 	}
