@@ -1,0 +1,145 @@
+package gridselenium
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/wdgrid/grid"
+	"github.com/wdgrid/grid/gridhttp"
+	"github.com/wdgrid/grid/internal/forward"
+	"github.com/wdgrid/grid/internal/lifecycle"
+	"github.com/wdgrid/grid/protocol"
+)
+
+const (
+	// A call that starts no browser is over by then, or never.
+	callTimeout = 15 * time.Second
+	// A reply holds a request's capabilities twice, once in base64.
+	maxReply = 3 * protocol.MaxNewSessionSize
+)
+
+var errNotHTTP = errors.New("must be like http://host:port, with no credentials")
+
+// ClientConfig configures a [Client].
+type ClientConfig struct {
+	// Secret is the registration secret. It is never sent with a command, as a
+	// Java node would pass it on to the driver.
+	Secret string
+	// AllowUnsafeCapabilities is as in [grid.NodeConfig]. A Java node checks
+	// nothing, so the client does.
+	AllowUnsafeCapabilities bool
+	// TLS configures https connections.
+	TLS *tls.Config
+	// Dial, if set, replaces the TCP dialer.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Client reaches Java nodes, on one pool of connections.
+type Client struct {
+	cfg       ClientConfig
+	transport forward.Transport
+	starts    *lifecycle.Group
+}
+
+// NewClient returns a client with no connections.
+func NewClient(cfg ClientConfig) *Client {
+	return &Client{cfg: cfg, transport: forward.Transport{Dial: cfg.Dial, TLS: cfg.TLS}, starts: lifecycle.NewGroup()}
+}
+
+// Node returns the Java node at a URL. As a method value it is a [grid.NodeDialer].
+//
+// The node serves clients of either dialect. It cannot call off a drain, run a
+// command that does not count as activity, or give a session the time limits in
+// [protocol.Options], and returns an error that says so.
+func (c *Client) Node(address string) (grid.Node, error) {
+	base, err := parseHTTP(address)
+	if err != nil {
+		return nil, protocol.ErrInvalidArgument.Errorf("a Java node's URL %v", err)
+	}
+	return &javaNode{
+		client: c, base: base,
+		sessions: map[protocol.SessionID]http.RoundTripper{}, starting: map[protocol.RequestID]bool{},
+	}, nil
+}
+
+// Close closes the idle connections, and gives up the starts that are under way
+// after a few seconds' wait for those that it can still stop.
+func (c *Client) Close() error {
+	c.starts.Stop()
+	c.transport.Close()
+	return nil
+}
+
+func parseHTTP(address string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimRight(address, "/"))
+	if err != nil || u.Host == "" || u.User != nil || (u.Scheme != "http" && u.Scheme != "https") {
+		return nil, errNotHTTP
+	}
+	return u, nil
+}
+
+// call makes one of the grid's own requests, and returns the body of a success.
+func (n *javaNode) call(ctx context.Context, limit time.Duration, method, path string, body []byte) ([]byte, error) {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	req, err := http.NewRequestWithContext(limited, method, n.base.String()+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", protocol.ContentType)
+	if strings.HasPrefix(path, nodePath) {
+		// Java wants the header even when there is no secret.
+		req.Header.Set(gridhttp.SecretHeader, n.client.cfg.Secret)
+	}
+	resp, err := n.client.transport.RoundTrip(req)
+	if err != nil {
+		return nil, n.unavailable(ctx, err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
+	switch {
+	case err != nil:
+		return nil, n.unavailable(ctx, err)
+	case resp.StatusCode == http.StatusUnauthorized:
+		return nil, protocol.ErrUnauthorized.Errorf("the Java node at %s refuses the hub: %v", n.base, errWrongSecret)
+	case resp.StatusCode == http.StatusOK:
+		return reply, nil
+	}
+	if err := protocol.ParseError(resp.StatusCode, reply); err != nil {
+		failure := protocol.AsError(err)
+		return nil, failure.Code.Errorf("the Java node at %s: %s", n.base, gist(failure.Message))
+	}
+	return reply, nil
+}
+
+func ask[Out any](ctx context.Context, n *javaNode, limit time.Duration, method, path string, body []byte) (Out, error) {
+	var reply protocol.Envelope[Out]
+	data, err := n.call(ctx, limit, method, path, body)
+	if err == nil {
+		err = n.unavailable(ctx, json.Unmarshal(data, &reply))
+	}
+	return reply.Value, err
+}
+
+func (n *javaNode) unavailable(ctx context.Context, err error) error {
+	return unavailable(ctx, "Java node at "+n.base.String(), err)
+}
+
+// gist returns a Java message without its stutter, and without the details after
+// it, which can hold a request's capabilities.
+func gist(message string) string {
+	for _, details := range []string{"\nHost info:", "\nBuild info:", "\nCapabilities {", " Capabilities {"} {
+		message, _, _ = strings.Cut(message, details)
+	}
+	message = strings.TrimSpace(strings.ReplaceAll(message, "Could not start a new session. ", ""))
+	return protocol.Capabilities{"": message}.Redacted().Text("")
+}
