@@ -76,11 +76,15 @@ func (b *broker) start(ctx context.Context) error {
 		_ = out.Close()
 		return fmt.Errorf("gridselenium: Subscribe (--subscribe-events): %w", err)
 	}
+	b.serve(out, in)
+	return nil
+}
+
+func (b *broker) serve(out, in net.Listener) {
 	b.cfg.Publish, b.cfg.Subscribe = out.Addr().String(), in.Addr().String()
 	b.accept(out, zmtp.XPub, b.serveSubscriber)
 	b.accept(in, zmtp.XSub, b.servePublisher)
 	b.tasks.Go(b.awaitNodes)
-	return nil
 }
 
 func (b *broker) listen(ctx context.Context, address string) (net.Listener, error) {

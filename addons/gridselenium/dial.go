@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,9 @@ import (
 	"github.com/wdgrid/grid/internal/history"
 	"github.com/wdgrid/grid/protocol"
 )
+
+// Selenium gives its version as "4.48.0 (revision 27f5213)".
+const javaVersionMark = " (revision "
 
 // dialer reaches our nodes and Java's. A URL does not say which it leads to, and
 // may lead to the other tomorrow, so each node is asked.
@@ -70,9 +74,12 @@ func (n *eitherNode) Status(ctx context.Context) (protocol.NodeStatus, error) {
 		return (*node).Status(ctx)
 	}
 	status, err := n.own.Status(ctx)
-	java := errors.Is(err, protocol.ErrUnknownCommand)
-	if java {
-		status, err = n.java.Status(ctx)
+	var java bool
+	if errors.Is(err, protocol.ErrUnavailable) {
+		// One of ours that missed the first question answers this one too.
+		if other, failure := n.java.Status(ctx); failure == nil && strings.Contains(other.Version, javaVersionMark) {
+			status, err, java = other, nil, true
+		}
 	}
 	if err == nil {
 		n.settle(java)
