@@ -37,7 +37,9 @@ type Node interface {
 	NewSession(ctx context.Context, placement protocol.Placement) (protocol.Session, error)
 
 	// StopSession ends a session and returns once its slot is free. If the session
-	// is not running, the error is a [protocol.ErrInvalidSessionID].
+	// is not running, the error is a [protocol.ErrInvalidSessionID]. For the reason
+	// [protocol.EndClientLeft], a session that NewSession returned several times ends
+	// once each of those callers has asked.
 	StopSession(ctx context.Context, id protocol.SessionID, reason protocol.EndReason) error
 
 	// SetDraining begins a drain, or calls one off. A draining node takes no new

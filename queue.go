@@ -55,8 +55,9 @@ type Queue interface {
 // it. They fail with a [protocol.ErrRequestGone] if it is settled or has lapsed,
 // or if the request has had its answer meanwhile.
 type Claim interface {
-	// Complete gives the client its session. After an error the client may never
-	// learn of the session, so the caller must stop it.
+	// Complete gives the client its session. After a [protocol.ErrRequestGone] the
+	// caller must stop the session. After a [protocol.ErrUnavailable] the client may
+	// have it all the same.
 	Complete(ctx context.Context, session protocol.Session) error
 	// Fail gives the client an error.
 	Fail(ctx context.Context, answer error) error

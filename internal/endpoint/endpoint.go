@@ -166,10 +166,11 @@ func (e *Endpoint) send(in *http.Request) (*http.Response, error) {
 
 func (e *Endpoint) request(in *http.Request, target *url.URL) *http.Request {
 	req := (&http.Request{
-		Method: in.Method, URL: target, Host: target.Host, Header: forward.Header(in.Header),
+		Method: in.Method, URL: target, Host: target.Host, Header: forward.SharedHeader(in.Header),
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 	}).WithContext(in.Context())
 	if e.auth != nil && target.Host == e.base.Host {
+		req.Header = req.Header.Clone()
 		req.Header["Authorization"] = e.auth
 	}
 	return req

@@ -21,19 +21,41 @@ func Header(in http.Header) http.Header {
 	out := http.Header{"Content-Type": {protocol.ContentType}}
 	upgrade := IsWebSocket(in)
 	for name, values := range in {
-		switch name {
-		case "User-Agent", "Traceparent", "Tracestate":
+		if passes(name, upgrade) {
 			out[name] = values
-		case "Sec-Websocket-Key", "Sec-Websocket-Version", "Sec-Websocket-Protocol", "Sec-Websocket-Extensions":
-			if upgrade {
-				out[name] = values
-			}
 		}
 	}
 	if upgrade {
 		out["Connection"], out["Upgrade"] = []string{"Upgrade"}, []string{"websocket"}
 	}
 	return out
+}
+
+func passes(name string, upgrade bool) bool {
+	switch name {
+	case "User-Agent", "Traceparent", "Tracestate":
+		return true
+	case "Sec-Websocket-Key", "Sec-Websocket-Version", "Sec-Websocket-Protocol", "Sec-Websocket-Extensions":
+		return upgrade
+	}
+	return false
+}
+
+// SharedHeader is [Header] for a caller that will not write to the result. It
+// spares the copy where an earlier hop has made one.
+func SharedHeader(in http.Header) http.Header {
+	kind := in["Content-Type"]
+	if len(kind) != 1 || kind[0] != protocol.ContentType {
+		return Header(in)
+	}
+	if len(in) > 1 {
+		for name := range in {
+			if name != "Content-Type" && !passes(name, false) {
+				return Header(in)
+			}
+		}
+	}
+	return in
 }
 
 // Join returns base, which has no final slash, with the path of route added in the

@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	dialTimeout = 10 * time.Second
 	// Below the idle limit of most servers, so that they do not close first.
 	idleTimeout = 30 * time.Second
 	bufferSize  = 8 << 10
@@ -127,8 +126,7 @@ func (t *Transport) connect(ctx context.Context, u *url.URL) (*conn, error) {
 		c.abort()
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
+	// The caller's limit is the only one, so a command outlasts a short outage.
 	dial := t.Dial
 	if dial == nil {
 		dial = new(net.Dialer).DialContext

@@ -107,10 +107,17 @@ func (f *Front) submit(ctx context.Context, request protocol.SessionRequest) (pr
 	defer cancel()
 	defer context.AfterFunc(f.admitting.Context(), cancel)()
 	done := f.cfg.RequestHooks.Begin(request)
+	again := false
 	session, err := outlast(ctx, func() (protocol.Session, error) {
-		// A session may be starting under the old id, and is then to be stopped.
-		defer func() { request.ID = protocol.NewID[protocol.RequestID]() }()
-		return f.cfg.Submit(ctx, request)
+		// Under the same id, the request gets any session that was lost on its way here.
+		session, err := f.cfg.Submit(ctx, request)
+		if again && errors.Is(err, protocol.ErrInvalidArgument) {
+			// The queue still holds the id, for a connection that it does not know is dead.
+			request.ID = protocol.NewID[protocol.RequestID]()
+			session, err = f.cfg.Submit(ctx, request)
+		}
+		again = true
+		return session, err
 	})
 	if err != nil && f.admitting.Context().Err() != nil {
 		err = errShuttingDown()
