@@ -46,6 +46,7 @@ func (d *Dashboard) Configure(role gridserver.Role, cfg *gridserver.Config) erro
 	if role.Has(gridserver.Router) {
 		d.server = cfg
 		cfg.Router.Hooks = append(cfg.Router.Hooks, d.RouterHooks())
+		// The bus can lose an end, and the hook can come before its reason is known.
 		cfg.Distributor.Hooks = append(cfg.Distributor.Hooks, grid.DistributorHooks{SessionEnded: d.journal.end})
 	}
 	return nil
@@ -65,13 +66,7 @@ func (d *Dashboard) Attach(s *gridserver.Server) error {
 		s.Handle(pattern, site)
 	}
 	s.Use(redirectBarePrefix)
-	s.Go(func(ctx context.Context) {
-		if s.Distributor() != nil {
-			d.sample(ctx, s.Parts()) // Its hook tells of every end, where the bus could lose one.
-		} else {
-			d.Run(ctx, s.Parts())
-		}
-	})
+	s.Go(func(ctx context.Context) { d.Run(ctx, s.Parts()) })
 	return nil
 }
 

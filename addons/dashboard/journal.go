@@ -134,7 +134,7 @@ func (j *journal) forgetNamesake(session protocol.Session) {
 	}
 }
 
-// end runs with the distributor's model locked.
+// end may run with the distributor's model locked.
 func (j *journal) end(session protocol.Session, reason protocol.EndReason, detail string) {
 	if weigh(session.Capabilities) > maxKeptCapabilities {
 		session.Capabilities = essentials(session.Capabilities)
@@ -143,8 +143,8 @@ func (j *journal) end(session protocol.Session, reason protocol.EndReason, detai
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	t := j.trailOf(session.ID)
-	if t.ending != nil && t.ending.reason == reason && t.ending.session.RequestID == session.RequestID {
-		return // An event may come twice.
+	if t.ending != nil && t.ending.session.RequestID == session.RequestID && (reason == t.ending.reason || reason == protocol.EndUnknown) {
+		return // An end may be told more than once.
 	}
 	t.ending = e
 	if old := j.ended.add(e, maxEnded); old != nil {

@@ -34,7 +34,7 @@ func (s *site) servePicture(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	shot, err := s.picture(ctx, protocol.SessionID(r.PathValue("id")))
 	if err != nil {
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
 			err = protocol.ErrTimeout.Errorf("the browser gave no picture within %s: it is busy with a command, or its page has frozen", pictureTimeout)
 		}
 		protocol.WriteError(w, err)

@@ -36,4 +36,11 @@ export const browserName = (name) => browserNames.get(name.toLowerCase()) ?? nam
 
 export const browser = (row) => [browserName(row.browser ?? "Any browser"), row.version?.split(".")[0]].join(" ").trim();
 
+// An object with any other key is left as JSON, as that key may be why nothing matches.
+const plainCapabilities = /\{"browserName":"([^"\\]+)"(?:,"browserVersion":"([^"\\]+)")?(?:,"platformName":"([^"\\]+)")?\}/g;
+
+// reason puts the capabilities that one of the grid's reasons quotes into words.
+export const reason = (text) => sentence(text.replace(plainCapabilities, (_, name, version, platform) =>
+  [browserName(name), version, platform && `on ${platform}`].filter(Boolean).join(" ")));
+
 export const commandName = (command) => command.name ?? `${command.method} ${command.path}`;

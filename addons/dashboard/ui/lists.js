@@ -26,7 +26,7 @@ export function nodes(page) {
     { title: "Sessions", cell: (node) =>
       h("a", { href: `#/sessions?q=${encodeURIComponent(node.id)}` }, `${format.number(node.sessions)} of ${format.number(node.max)}`) },
     { title: "Slots", style: "wide", cell: (node) => h("div.slots", node.slots.map((slots) => [
-      h("span", format.browserName(slots.browser)), meter(slots), h("span", `${slots.running + slots.starting}/${slotTotal(slots)}`),
+      h("span", format.browserName(slots.browser)), meter(slots, node.slots), h("span", `${slots.running + slots.starting}/${slotTotal(slots)}`),
     ])) },
     !grid.readOnly && { title: "Actions", style: "actions", cell: (node) => node.state !== "down" && h("button", {
       "data-action": node.state === "draining" ? "undrain" : "drain", "data-id": node.id, "data-name": format.host(node.url),

@@ -21,7 +21,7 @@ export function overview(page) {
 function figures({ now, summary, view }) {
   const figure = (to, title, value, note, tone = "calm") =>
     h(`a.figure.${tone}`, { href: to }, h("span", title), h("b", summary.outages && !value ? "–" : format.number(value)), h("small", note));
-  const trouble = ["down", "failing", "draining"].filter((state) => summary[state]).map((state) => `${format.number(summary[state])} ${state}`);
+  const trouble = ["down", "failing", "draining"].filter((state) => summary[state]).map((state) => `${format.number(summary[state])}\u00a0${state}`);
   const used = summary.running + summary.starting;
   const unknown = summary.outages && "Not known";
   return h("div.figures",
@@ -42,7 +42,7 @@ function capacity(browsers) {
     h("ul.capacity", browsers.toSorted((a, b) => slotTotal(b) - slotTotal(a)).map((slots) => h("li", { "data-key": slots.browser },
       h("div", h("strong", format.browserName(slots.browser)),
         h("span", h("b", format.number(slots.running + slots.starting)), ` of ${format.number(slotTotal(slots))} in use · ${format.number(slots.free)} free`)),
-      meter(slots)))),
+      meter(slots, browsers)))),
     h("div.legend.small", slotStates.filter((state) => browsers.some((slots) => slots[state])).map((state) => h("span", h(`i.${state}`), stateNames[state]))));
 }
 
@@ -54,17 +54,18 @@ function problems({ now, summary, view }) {
     ...view.troubled.map((node) =>
       item(node.id, h("a", { href: `#/nodes?q=${encodeURIComponent(node.id)}` }, format.host(node.url)), nodeError(node), nodeBadge(node))),
     ...view.stuck.map((session) => item(session.id, sessionLink(session),
-      `${format.commandName(session.last)} has had no answer from ${format.browser(session)} on ${format.host(session.node)}`,
+      `No answer to ${format.commandName(session.last)} · ${format.browser(session)} · ${format.host(session.node)}`,
       badge("warn", `Stuck ${format.span(now - session.last.began)}`))),
     ...[view.oldest].filter((request) => request && now - request.enqueued > longWait).map((request) =>
-      item(request.id, h("a", { href: "#/queue" }, nameOf(request, format.browser(request))), format.sentence(request.reason ?? ""), badge("warn", `Queued ${format.span(now - request.enqueued)}`))),
+      item(request.id, h("a", { href: "#/queue" }, nameOf(request, format.browser(request))), format.reason(request.reason ?? ""), badge("warn", `Queued ${format.span(now - request.enqueued)}`))),
     ...view.refused.filter((request) => now - request.time < 15 * 60_000).map((request) =>
-      item(request.time, h("a", { href: "#/queue" }, nameOf(request, format.browser(request))), format.sentence(request.error), badge("bad", "No session"))),
+      item(request.time, h("a", { href: "#/queue" }, nameOf(request, format.browser(request))), format.reason(request.error), badge("bad", "No session"))),
   ];
   const allWell = summary.outages
     ? nothing("Not known", "A part of the grid does not answer.")
     : nothing("All is well", "No node is failing, no command is stuck, and no request has waited long.");
-  return card("Needs attention", null, items.length ? h("ul.items", items.slice(0, 5)) : allWell);
+  const most = 5;
+  return card("Needs attention", items.length > most && h("span.second", `The first ${most}`), items.length ? h("ul.items", items.slice(0, most)) : allWell);
 }
 
 function ended({ now, summary, view }) {

@@ -51,7 +51,7 @@ export const twoLines = (first, second) => [h("div.first", first), second && h("
 // explanation puts the gist of one of the grid's reasons above its detail.
 export function explanation(text) {
   const [gist, ...detail] = text.split("; ");
-  return twoLines(format.sentence(gist), detail.length > 0 && format.sentence(detail.join("; ")));
+  return twoLines(format.reason(gist), detail.length > 0 && format.reason(detail.join("; ")));
 }
 
 // nodeError leaves out the node's address where the row already has it.
@@ -61,11 +61,12 @@ export const slotStates = ["running", "starting", "free", "capped", "offline"];
 
 export const slotTotal = (slots) => slotStates.reduce((sum, state) => sum + (slots[state] ?? 0), 0);
 
-// meter draws a few slots one by one, and many as shares of a bar.
-export function meter(slots) {
+// meter draws a few slots one by one, and many as shares of a bar. Meters that stand
+// together are all drawn as the largest of them is.
+export function meter(slots, together) {
   const states = slotStates.filter((state) => slots[state] > 0);
   const label = states.map((state) => `${format.number(slots[state])} ${state}`).join(", ");
-  const parts = slotTotal(slots) <= 32
+  const parts = together.every((other) => slotTotal(other) <= 32)
     ? states.map((state) => Array.from({ length: slots[state] }, () => h(`i.${state}`)))
     : states.map((state) => h(`i.${state}`, { style: `flex-grow: ${slots[state]}` }));
   return h("div.meter", { role: "img", "aria-label": label, title: label }, parts);
