@@ -66,6 +66,8 @@ type peer struct {
 	client *Client
 	role   string
 	base   url.URL
+	// hangUp closes each call's connection, which would otherwise be kept for the next.
+	hangUp bool
 }
 
 func (c *Client) peer(role, address string) (peer, error) {
@@ -73,7 +75,7 @@ func (c *Client) peer(role, address string) (peer, error) {
 	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return peer{}, protocol.ErrInvalidArgument.Errorf("the %s's URL must be like http://host:port, with no credentials or query", role)
 	}
-	return peer{c, role, *u}, nil
+	return peer{client: c, role: role, base: *u}, nil
 }
 
 func orNil[T any](client T, err error) (zero T, _ error) {
@@ -114,7 +116,7 @@ func send[In any](ctx context.Context, p peer, method, path string, in In) (*htt
 	if err != nil {
 		return nil, err
 	}
-	req.Header = p.client.header
+	req.Header, req.Close = p.client.header, p.hangUp
 	resp, err := p.client.transport.RoundTrip(req)
 	if err != nil {
 		return nil, p.unavailable(ctx, err)

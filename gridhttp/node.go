@@ -143,7 +143,10 @@ func (n *nodeClient) SetDraining(ctx context.Context, draining bool) error {
 // Status asks by a route that needs the secret, so that a node whose secret is not
 // the hub's is never taken for a working one.
 func (n *nodeClient) Status(ctx context.Context) (protocol.NodeStatus, error) {
-	return get[protocol.NodeStatus](ctx, n.peer, ownPath+"model")
+	// A hub checks thousands of nodes, and should not hold a connection to each.
+	once := n.peer
+	once.hangUp = true
+	return get[protocol.NodeStatus](ctx, once, ownPath+"model")
 }
 
 func (n *nodeClient) RoundTrip(in *http.Request) (*http.Response, error) {
