@@ -19,7 +19,7 @@ const maxBody = 2*protocol.MaxNewSessionSize + 1<<20
 // HandlerConfig configures a handler. The zero value serves loopback alone.
 type HandlerConfig struct {
 	// Secret, if set, must be in the [SecretHeader] of every request, except for a
-	// node's /status and /readyz. A client's credentials never stand in for it.
+	// node's status and /readyz. A client's credentials never stand in for it.
 	Secret string
 	// AllowUnauthenticated serves other machines although there is no Secret.
 	AllowUnauthenticated bool

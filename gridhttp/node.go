@@ -30,9 +30,10 @@ type nodeReport struct {
 	Node       protocol.NodeStatus `json:"node"`
 }
 
-// NodeHandler serves node: /status and /readyz, which need no secret, its sessions'
-// commands under /session/, and its own routes under /se/grid/node/. If the node
-// has a method Registration() error, as a [grid.LocalNode] does, /status shows it.
+// NodeHandler serves node: its own routes under /se/grid/node/, and its sessions'
+// commands under /session/. /status, /readyz and /se/grid/node/status need no
+// secret. If the node has a method Registration() error, as a [grid.LocalNode]
+// does, /status shows it.
 func NodeHandler(node grid.Node, cfg HandlerConfig) http.Handler {
 	own := newMux()
 	own.Handle("POST "+ownPath+"session", query(func(r *http.Request, placement protocol.Placement) (protocol.Session, error) {
@@ -46,6 +47,9 @@ func NodeHandler(node grid.Node, cfg HandlerConfig) http.Handler {
 	own.Handle("GET "+ownPath+"model", query(func(r *http.Request, _ none) (protocol.NodeStatus, error) {
 		return node.Status(r.Context())
 	}))
+	selenium := seleniumNode{node}
+	own.Handle("GET "+ownPath+"session/{id}", query(selenium.session))
+	own.Handle("GET "+ownPath+"owner/{id}", query(selenium.owns))
 	protected := cfg.Protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/session/") {
 			serveCommand(node, w, r)
@@ -53,12 +57,15 @@ func NodeHandler(node grid.Node, cfg HandlerConfig) http.Handler {
 			own.ServeHTTP(w, r)
 		}
 	}))
-	status := grid.Access{AllowUnauthenticated: true, AllowedHosts: cfg.AllowedHosts}.Protect(
-		query(func(r *http.Request, _ none) (nodeReport, error) { return report(r.Context(), node) }))
+	open := grid.Access{AllowUnauthenticated: true, AllowedHosts: cfg.AllowedHosts}.Protect
+	status := open(query(func(r *http.Request, _ none) (nodeReport, error) { return report(r.Context(), node) }))
+	seleniumStatus := open(http.HandlerFunc(selenium.serveStatus))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/status":
 			status.ServeHTTP(w, r)
+		case ownPath + "status":
+			seleniumStatus.ServeHTTP(w, r)
 		case "/readyz":
 			serveNodeReady(node, w, r)
 		default:

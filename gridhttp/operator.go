@@ -27,6 +27,7 @@ type Overview struct {
 // passes every other request to next.
 //
 //	GET    /se/grid/overview                        an [Overview]
+//	GET    /se/grid/distributor/status              the nodes, in Selenium's spelling
 //	GET    /se/grid/newsessionqueue/queue           the waiting requests
 //	DELETE /se/grid/newsessionqueue/queue           clear the queue
 //	POST   /se/grid/distributor/node/{id}/drain     drain a node
@@ -54,6 +55,7 @@ func OperatorHandler(parts grid.Parts, access grid.Access, cfg HandlerConfig, ne
 	}
 	o := operator{parts}
 	handle("GET "+overviewPath, false, query(o.overview))
+	handle("GET "+DistributorPath+"status", false, query(o.seleniumNodes))
 	handle("GET "+queueListPath, false, query(o.waiting))
 	handle("DELETE "+queueListPath, true, http.HandlerFunc(o.clearQueue))
 	handle("POST "+nodePath+"{id}/drain", true, http.HandlerFunc(o.drain))
@@ -64,9 +66,12 @@ func OperatorHandler(parts grid.Parts, access grid.Access, cfg HandlerConfig, ne
 	}))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A mux would redirect //session, and cost each command a lookup.
-		if strings.HasPrefix(r.URL.Path, "/se/grid/") {
+		switch {
+		case strings.HasPrefix(r.URL.Path, "/se/grid/"):
 			mux.ServeHTTP(w, r)
-		} else {
+		case strings.HasPrefix(r.URL.Path, "/wd/hub/se/grid/"):
+			http.StripPrefix("/wd/hub", mux).ServeHTTP(w, r)
+		default:
 			next.ServeHTTP(w, r)
 		}
 	})

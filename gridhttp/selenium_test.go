@@ -146,3 +146,18 @@ func TestSeleniumScriptsDrainAndRemoveANode(t *testing.T) {
 		node.want("GET /status", 200, nodeID)
 	})
 }
+
+func TestSeleniumScriptsAskWhereASessionRuns(t *testing.T) {
+	withAndWithoutSecret(t, func(_ *testing.T, hub, node script, nodeID string) {
+		id := hub.openChrome()
+		described := []string{`{"nodeId":"` + nodeID + `","externalUri":"` + node.URL, `"availability":"UP"`, `"sessionId":"` + id}
+		node.want("GET /se/grid/node/status", 200, described...)
+		for _, prefix := range []string{"", "/wd/hub", "/grid/wd/hub"} {
+			hub.want("GET "+prefix+"/se/grid/distributor/status", 200, append(described, `{"value":{"nodes":[`)...)
+		}
+		node.wantWithSecret("GET /se/grid/node/session/"+id, 200, `{"value":{"sessionId":"`+id+`","uri":"`+node.URL, `"start":"`)
+		node.wantWithSecret("GET /se/grid/node/session/unknown", 404, "invalid session id")
+		node.wantWithSecret("GET /se/grid/node/owner/"+id, 200, `{"value":true}`)
+		node.wantWithSecret("GET /se/grid/node/owner/unknown", 200, `{"value":false}`)
+	})
+}
