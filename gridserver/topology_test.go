@@ -30,30 +30,29 @@ func oneSlot(driver *fake.Driver) grid.NodeConfig {
 	return grid.NodeConfig{Slots: []grid.SlotConfig{driver.Slots(1, chrome)}}
 }
 
+// Each of topologies starts a grid on loopback, and returns its URL for clients.
+var topologies = map[string]func(*testing.T, gridserver.Config) string{
+	"standalone": func(t *testing.T, cfg gridserver.Config) string { return start(t, gridserver.Standalone, cfg).URL() },
+	"hub and node": func(t *testing.T, cfg gridserver.Config) string {
+		cfg.Hubs = []string{start(t, gridserver.Hub, cfg).URL()}
+		start(t, gridserver.Node, cfg)
+		return cfg.Hubs[0]
+	},
+	"six processes": func(t *testing.T, cfg gridserver.Config) string {
+		cfg.Remote.EventBus = start(t, gridserver.EventBus, cfg).URL()
+		cfg.Remote.SessionMap = start(t, gridserver.SessionMap, cfg).URL()
+		cfg.Remote.Queue = start(t, gridserver.Queue, cfg).URL()
+		cfg.Remote.Distributor = start(t, gridserver.Distributor, cfg).URL()
+		start(t, gridserver.Node, cfg)
+		cfg.Remote.EventBus = ""
+		return start(t, gridserver.Router, cfg).URL()
+	},
+}
+
 func TestEachTopologyServesOneSessionAfterAnother(t *testing.T) {
-	const secret = "s3cret"
-	for name, build := range map[string]func(*testing.T, grid.NodeConfig) string{
-		"standalone": func(t *testing.T, node grid.NodeConfig) string {
-			return start(t, gridserver.Standalone, gridserver.Config{Node: node}).URL()
-		},
-		"hub and node": func(t *testing.T, node grid.NodeConfig) string {
-			hub := start(t, gridserver.Hub, gridserver.Config{Secret: secret}).URL()
-			start(t, gridserver.Node, gridserver.Config{Secret: secret, Hubs: []string{hub}, Node: node})
-			return hub
-		},
-		"six processes": func(t *testing.T, node grid.NodeConfig) string {
-			cfg := gridserver.Config{Secret: secret, Node: node}
-			cfg.Remote.EventBus = start(t, gridserver.EventBus, cfg).URL()
-			cfg.Remote.SessionMap = start(t, gridserver.SessionMap, cfg).URL()
-			cfg.Remote.Queue = start(t, gridserver.Queue, cfg).URL()
-			cfg.Remote.Distributor = start(t, gridserver.Distributor, cfg).URL()
-			start(t, gridserver.Node, cfg)
-			cfg.Remote.EventBus = ""
-			return start(t, gridserver.Router, cfg).URL()
-		},
-	} {
+	for name, build := range topologies {
 		t.Run(name, func(t *testing.T) {
-			client := wdtest.Client{T: t, URL: build(t, oneSlot(fake.New()))}
+			client := wdtest.Client{T: t, URL: build(t, gridserver.Config{Secret: clusterSecret, Node: oneSlot(fake.New())})}
 			for range 20 {
 				s := client.Open(chrome)
 				if title := s.Must("GET", "/title", ""); title != `"`+fake.Title+`"` {
