@@ -210,9 +210,12 @@ func (f *file) explain(err error) {
 	if row != nil || isSlotTable(strings.TrimSuffix(table, ".")) && text != "" {
 		where = f.at(line, table+name)
 	}
+	invisible := strings.IndexFunc(strings.TrimSuffix(source, "\r"), func(r rune) bool { return r != '\t' && !strconv.IsPrint(r) })
 	switch {
 	case !utf8.ValidString(source) || strings.Contains(source, "\x00"):
 		problem = "this is not UTF-8 text; save the file as UTF-8"
+	case invisible >= 0:
+		problem = fmt.Sprintf("the line has the invisible character %U; use plain spaces and line ends", []rune(source[invisible:])[0])
 	case text == "" || strings.Contains(problem, "already"):
 	case strings.HasPrefix(text, `"`) && strings.Contains(problem, "escape"):
 		problem = "text with backslashes, such as a Windows path, goes in single quotes"

@@ -27,7 +27,10 @@ func (l *loader) parseFlags(flags *pflag.FlagSet, args []string) (files []string
 	given = l.declare(flags, &files)
 	flags.SetOutput(io.Discard)
 	flags.Usage = func() {}
-	err = flags.Parse(l.joinValues(flags, args))
+	if args, err = l.joinValues(flags, args); err != nil {
+		return nil, nil, err
+	}
+	err = flags.Parse(args)
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		name := unknown.GetSpecifiedName()
 		if err := unsupported(name); err != nil {
@@ -71,7 +74,7 @@ func (s *Settings) declare(flags *pflag.FlagSet, files *[]string) map[*setting][
 
 // joinValues respells, as --flag=value, the two forms of Selenium's that pflag
 // lacks: a boolean followed by its value, and a list's several words.
-func (l *loader) joinValues(flags *pflag.FlagSet, args []string) (joined []string) {
+func (l *loader) joinValues(flags *pflag.FlagSet, args []string) (joined []string, _ error) {
 	for len(args) > 0 {
 		arg := args[0]
 		args = args[1:]
@@ -80,6 +83,9 @@ func (l *loader) joinValues(flags *pflag.FlagSet, args []string) (joined []strin
 			flag = flags.Lookup(name)
 		} else if len(arg) == 2 && arg[0] == '-' {
 			flag = flags.ShorthandLookup(arg[1:])
+		} else if name, _, _ := strings.Cut(arg, "="); strings.HasPrefix(name, "-") && flags.Lookup(name[1:]) != nil {
+			// pflag would read -port as -p ort.
+			return nil, fmt.Errorf("%s: long flags take two dashes", name)
 		}
 		if flag == nil || len(args) == 0 {
 			joined = append(joined, arg)
@@ -92,7 +98,7 @@ func (l *loader) joinValues(flags *pflag.FlagSet, args []string) (joined []strin
 			joined, words = append(joined, arg), 0
 		case strings.HasPrefix(args[0], "--") && flags.Lookup(strings.SplitN(args[0][2:], "=", 2)[0]) != nil:
 			// As when a shell variable was empty. Left last, it gets pflag's own error.
-			return append(joined, arg)
+			return append(joined, arg), nil
 		case setting.row != nil && setting.row.value.many && l.Command != Operator:
 			for words < len(args) && !strings.HasPrefix(args[words], "-") {
 				words++
@@ -106,5 +112,5 @@ func (l *loader) joinValues(flags *pflag.FlagSet, args []string) (joined []strin
 		}
 		args = args[words:]
 	}
-	return joined
+	return joined, nil
 }

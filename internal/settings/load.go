@@ -137,6 +137,8 @@ func (l *loader) complete() {
 	l.needs("server.https-client-ca", "server.https-certificate", l.TLS.ClientCA != "", l.TLS.Certificate != "")
 	l.needs("network.tls-client-certificate", "network.tls-client-private-key", l.TLS.ClientCertificate != "", l.TLS.ClientPrivateKey != "")
 	l.needs("network.tls-client-private-key", "network.tls-client-certificate", l.TLS.ClientPrivateKey != "", l.TLS.ClientCertificate != "")
+	l.needs("router.username", "router.password", l.Router.Username != "" && l.Command != Operator, l.Router.Password != "")
+	l.needs("router.password", "router.username", l.Router.Password != "", l.Router.Username != "")
 	l.needs("events.publish", "events.subscribe", l.Events.Publish != "", l.Events.Subscribe != "")
 	l.needs("events.subscribe", "events.publish", l.Events.Subscribe != "", l.Events.Publish != "")
 	l.needs("redis.prefix", "redis.url", l.Redis.Prefix != "", l.Redis.URL != "")

@@ -81,7 +81,7 @@ func newTable(s *Settings) []*setting {
 		{key: "distributor.node-grace", usedBy: distributors, value: period(&placement.NodeGrace), initial: "60", help: "Time that a node may stay down before its sessions end."},
 		{key: "distributor.recovery-period", usedBy: Hub | Distributor, value: period(&placement.RecoveryPeriod), help: "Time after a restart for which commands wait for their node to be heard from. The default is the heartbeat period and 3 seconds."},
 
-		{key: "node.hub", usedBy: Node | Router | Distributor | Operator, value: list(&remote.Hubs, "URL", HubURL), help: "The hub; a bare HOST is http://HOST:4444. A node may have several, and defaults to this machine's."},
+		{key: "node.hub", usedBy: Node | Router | Distributor | Operator, value: list(&remote.Hubs, "URL", HubURL), help: "The hub; a bare HOST is http://HOST:4444. A node may have several that share a Redis, and defaults to this machine's."},
 		{key: "node.grid-url", usedBy: routers | Node, value: httpURL(&node.GridURL, ""), help: "The grid's URL as clients know it, for WebSocket URLs. A node needs it only on Selenium's bus."},
 		{key: "node.max-sessions", usedBy: nodes, value: count(&node.MaxSessions, 1), help: "Sessions at once. The default is the slot counts that are given, and one for each CPU if any is not."},
 		{key: "node.session-timeout", usedBy: nodes, value: limit(&node.IdleTimeout), initial: "300", help: "Time after which an idle session ends."},
@@ -97,7 +97,7 @@ func newTable(s *Settings) []*setting {
 		{key: "node.warm-timeout", usedBy: nodes, value: period(&node.WarmTimeout), initial: "600", help: "Time after the last request for which warm browsers are kept."},
 		{key: "node.enable-managed-downloads", usedBy: nodes, value: boolean(&node.ManagedDownloads), initial: "false", help: "Let clients list and fetch the files that their browser downloads."},
 		{key: "node.max-file-size", usedBy: nodes, value: count(&node.MaxFileMiB, 1), initial: "1024", help: "Largest file, in MiB, that a client may upload or fetch."},
-		{key: "node.allow-unsafe-capabilities", usedBy: nodes, value: boolean(&node.AllowUnsafe), initial: "false", help: "Let clients name a binary, launcher, debugger address or profile, and so run any program here."},
+		{key: "node.allow-unsafe-capabilities", usedBy: nodes | distributors, value: boolean(&node.AllowUnsafe), initial: "false", help: "Let clients name a binary, launcher, debugger address or profile, and so run any program on the node. A hub applies it to Java nodes."},
 		{key: "node.no-vnc-port", usedBy: nodes, value: port(&node.NoVNCPort), help: "Port of a noVNC server on this machine that shows its browsers, which sessions then offer as se:vnc."},
 		{key: "node.temp-dir", usedBy: nodes, value: text(&node.TempDir, "FOLDER"), help: "Where each session gets its private folder. The default is the system's."},
 		{key: "node.detect-drivers", usedBy: nodes, value: boolean(&node.DetectDrivers), initial: "true", help: "Offer each installed browser whose driver is on PATH, besides any configured slots."},

@@ -53,12 +53,12 @@ func (i item) blame(err error) error {
 func list(field *[]string, kind string, parse func(string) (string, error)) value {
 	set := func(items []item) error {
 		for _, given := range items {
-			for _, word := range strings.FieldsFunc(given.text, func(r rune) bool { return r == ',' }) {
+			for word := range strings.SplitSeq(given.text, ",") {
 				member, err := parse(strings.TrimSpace(word))
 				if err != nil {
 					return given.blame(err)
 				}
-				if !slices.Contains(*field, member) {
+				if member != "" && !slices.Contains(*field, member) {
 					*field = append(*field, member)
 				}
 			}
