@@ -15,7 +15,7 @@ import (
 )
 
 func addons(role gridserver.Role, s *settings.Settings, logger hclog.Logger) ([]gridserver.Addon, error) {
-	var list []gridserver.Addon
+	list := []gridserver.Addon{sessionLog{logger}}
 	if s.Redis.URL != "" {
 		store, err := gridredis.New(gridredis.Config{URL: s.Redis.URL, Prefix: s.Redis.Prefix})
 		if err != nil {
@@ -41,7 +41,10 @@ func seleniumConfig(s *settings.Settings) gridselenium.Config {
 	if s.Events.Publish == "" {
 		return gridselenium.Config{}
 	}
-	cfg := gridselenium.Config{Publish: s.Events.Publish, Subscribe: s.Events.Subscribe, Bind: &s.Events.Bind, GridURL: s.Node.GridURL}
+	cfg := gridselenium.Config{
+		Publish: s.Events.Publish, Subscribe: s.Events.Subscribe, Bind: &s.Events.Bind,
+		GridURL: s.Node.GridURL, AllowUnsafeCapabilities: s.Node.AllowUnsafe,
+	}
 	if len(s.Remote.Hubs) > 0 {
 		cfg.GridURL = cmp.Or(cfg.GridURL, s.Remote.Hubs[0])
 	}

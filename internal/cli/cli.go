@@ -127,7 +127,7 @@ func (c command) run(ctx context.Context, p Process, args []string) error {
 	s, err := settings.Load(c.settings, flags, args, p.Environ)
 	if c.arguments == "" && flags.NArg() > 0 {
 		// The word is not shown, as it may be half of an unquoted password.
-		err = cmp.Or(err, fmt.Errorf("%s takes only flags, and %d words belong to none; quote a value that has spaces", c.name, flags.NArg()))
+		err = cmp.Or(err, fmt.Errorf("%s takes only flags, and got %s besides; quote a value that has spaces", c.name, plural(flags.NArg(), "word")))
 	}
 	if err != nil {
 		return usageError{err}

@@ -12,8 +12,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/gridserver"
 	"github.com/wdgrid/grid/internal/settings"
+	"github.com/wdgrid/grid/protocol"
 )
 
 func openLog(p Process, s *settings.Settings) (_ hclog.Logger, closeLog func(), _ error) {
@@ -27,6 +29,42 @@ func openLog(p Process, s *settings.Settings) (_ hclog.Logger, closeLog func(), 
 	}
 	options.Output = file
 	return hclog.New(options), func() { _ = file.Close() }, nil
+}
+
+// sessionLog is an addon that logs what a node's own log cannot show: the requests
+// that got no session and, on a hub, the sessions of the whole grid.
+type sessionLog struct{ logger hclog.Logger }
+
+func (l sessionLog) Configure(role gridserver.Role, cfg *gridserver.Config) error {
+	cfg.Router.Hooks = append(cfg.Router.Hooks, grid.RouterHooks{Request: l.request})
+	if !role.Has(gridserver.Node) {
+		cfg.Distributor.Hooks = append(cfg.Distributor.Hooks, grid.DistributorHooks{
+			Place:        func(protocol.Placement) func(protocol.Session, error) { return l.started },
+			SessionEnded: l.ended,
+		})
+	}
+	return nil
+}
+
+func (sessionLog) Attach(*gridserver.Server) error { return nil }
+
+func (l sessionLog) request(request protocol.SessionRequest) func(protocol.Session, error) {
+	return func(_ protocol.Session, err error) {
+		if err != nil {
+			l.logger.Warn("request got no session", "request", request.ID, "error", err)
+		}
+	}
+}
+
+func (l sessionLog) started(s protocol.Session, err error) {
+	if err == nil {
+		l.logger.Info("session started", "node", s.NodeID, "session", s.ID, "request", s.RequestID, "browser", s.Capabilities.BrowserName())
+	}
+}
+
+func (l sessionLog) ended(s protocol.Session, reason protocol.EndReason, _ string) {
+	l.logger.Info("session ended", "node", s.NodeID, "session", s.ID, "request", s.RequestID, "reason", reason,
+		"duration", time.Since(s.StartTime).Round(time.Millisecond).String())
 }
 
 // httpLog is an addon that logs each request. It leaves out queries, headers and

@@ -235,6 +235,7 @@ func prepareClearQueue(flags *pflag.FlagSet) action {
 // pickAll returns, for each word, the one candidate that has it as its id, as
 // another name, or failing those as the start of its id.
 func pickAll[T any](words []string, what string, candidates []T, names func(T) (id string, others []string)) (picked []T, _ error) {
+	seen := map[string]bool{}
 	for _, word := range words {
 		var exact, begun []T
 		for _, candidate := range candidates {
@@ -251,7 +252,9 @@ func pickAll[T any](words []string, what string, candidates []T, names func(T) (
 		case 0:
 			return nil, fmt.Errorf("the grid has no %s %q; wdgrid status lists them", what, word)
 		case 1:
-			picked = append(picked, exact[0])
+			if id, _ := names(exact[0]); !seen[id] {
+				picked, seen[id] = append(picked, exact[0]), true
+			}
 		default:
 			return nil, fmt.Errorf("%q begins the ids of %s; give more of it", word, plural(len(exact), what))
 		}
