@@ -54,8 +54,9 @@ func (d *Dispatcher) attempt(ctx context.Context, w *waiter, request protocol.Se
 // see starts the session and settles the claim. If the queue does not hear how,
 // the claim lapses, and the request regains its place.
 func (d *Dispatcher) see(ctx context.Context, claim parts.Claim, request protocol.SessionRequest, hold *fleet.Hold, caps protocol.Capabilities) {
+	watch := d.watches.Load()
 	session, err := d.start(ctx, request, hold, caps)
-	node := hold.Offer.Node
+	node, queueLost := hold.Offer.Node, d.watches.Load() != watch
 	settle := func(ctx context.Context) error { return claim.Complete(ctx, session) }
 	if err != nil {
 		failedOn, again := d.afterFailure(&request, node.ID, err)
@@ -66,18 +67,40 @@ func (d *Dispatcher) see(ctx context.Context, claim parts.Claim, request protoco
 			return claim.Fail(ctx, finalFailure(request, err))
 		}
 	}
-	if undelivered := withTimeout(context.WithoutCancel(ctx), settle); undelivered != nil && err == nil {
+	unsettled := withTimeout(context.WithoutCancel(ctx), settle)
+	switch {
+	case err != nil || unsettled == nil:
+	case unanswered(unsettled) && !queueLost:
+		// Only the queue's reply may be missing, and the client at work in the session.
+		d.cfg.Log.Warn("cannot tell whether a session reached its client, so it is left running", "session", session.ID, "error", unsettled)
+	default:
 		d.stop(ctx, node, session.ID)
 	}
 }
 
+func unanswered(err error) bool {
+	return errors.Is(err, protocol.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// stop ends a session that no client has. If the node does not answer, it goes on
+// trying in the background, for as long as the node is in the model.
 func (d *Dispatcher) stop(ctx context.Context, node *fleet.Node, id protocol.SessionID) {
-	err := withTimeout(context.WithoutCancel(ctx), func(ctx context.Context) error {
-		return node.Client.StopSession(ctx, id, protocol.EndClientLeft)
-	})
-	if err != nil && !errors.Is(err, protocol.ErrInvalidSessionID) {
-		d.cfg.Log.Warn("cannot stop a session whose client left, so it is left to its idle limit", "session", id, "node", node.ID, "error", err)
+	try := func(ctx context.Context) error {
+		return withTimeout(ctx, func(ctx context.Context) error { return node.Client.StopSession(ctx, id, protocol.EndClientLeft) })
 	}
+	err := try(context.WithoutCancel(ctx))
+	if err == nil || errors.Is(err, protocol.ErrInvalidSessionID) {
+		return
+	}
+	d.cfg.Log.Warn("cannot stop a session whose client left", "session", id, "node", node.ID, "error", err)
+	d.tasks.Go(func(ctx context.Context) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(node.Life(), cancel)()
+		for backoff := new(lifecycle.Backoff); unanswered(err) && backoff.Wait(ctx); {
+			err = try(ctx)
+		}
+	})
 }
 
 // start asks the node for the session, and settles the hold.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"iter"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -52,6 +53,10 @@ type Dispatcher struct {
 	waiters      map[protocol.RequestID]*waiter
 	lines        map[*fleet.Class]*line
 	classVersion uint64
+	// stranded requests wait although their session may already run.
+	stranded map[*waiter]struct{}
+	// watches counts the attempts to watch the queue, so it moves when the queue is lost.
+	watches atomic.Uint64
 	// Every other turn goes to a request that has waited too long, if there is one.
 	starvedTurn bool
 
@@ -70,10 +75,15 @@ type waiter struct {
 
 // New returns a dispatcher that has not started.
 func New(cfg Config) *Dispatcher {
-	return &Dispatcher{
+	d := &Dispatcher{
 		cfg: cfg, fleet: cfg.Fleet, tasks: lifecycle.NewGroup(),
 		waiters: map[protocol.RequestID]*waiter{}, lines: map[*fleet.Class]*line{}, newReasons: lifecycle.NewSignal(),
+		stranded: map[*waiter]struct{}{},
 	}
+	d.fleet.Lock()
+	defer d.fleet.Unlock()
+	d.fleet.Running = d.noteIfStranded
+	return d
 }
 
 // Start begins to serve the queue.
@@ -90,7 +100,10 @@ func (d *Dispatcher) Start(ctx context.Context) {
 		}
 	})
 	lifecycle.Stream[protocol.QueueChange]{
-		Open:   d.cfg.Queue.Watch,
+		Open: func(ctx context.Context) (<-chan protocol.QueueChange, error) {
+			d.watches.Add(1)
+			return d.cfg.Queue.Watch(ctx)
+		},
 		Opened: func() { d.locked(d.forgetAll) },
 		Failed: func(err error) { d.cfg.Log.Warn("cannot reach the queue, and still trying", "error", err) },
 		Item:   func(change protocol.QueueChange) { d.locked(func() { d.apply(change) }) },
@@ -138,6 +151,7 @@ func (d *Dispatcher) enter(w *waiter) {
 			d.join(w, l)
 		}
 	})
+	d.noteIfStranded(w.request.ID)
 	before := w.reason
 	d.serve()
 	if w.waiting && w.reason == before {
@@ -152,6 +166,7 @@ func (d *Dispatcher) leave(w *waiter) {
 	}
 	w.places, w.waiting = nil, false
 	delete(d.reasons, w.request.ID)
+	delete(d.stranded, w)
 	if !w.starting {
 		delete(d.waiters, w.request.ID)
 	}

@@ -13,6 +13,7 @@ import (
 
 // serve places requests until none can be placed.
 func (d *Dispatcher) serve() {
+	d.serveStranded()
 	for d.tasks.Context().Err() == nil && d.serveOne() {
 		d.starvedTurn = !d.starvedTurn
 	}
@@ -35,13 +36,38 @@ func (d *Dispatcher) serveOne() bool {
 			d.explain(w, why.Error())
 			continue
 		}
-		request, hold := w.request, d.fleet.Reserve(found.offer, &w.request, found.caps)
-		w.starting = true
-		d.leave(w)
-		d.tasks.Go(func(ctx context.Context) { d.attempt(ctx, w, request, hold, found.caps) })
+		d.begin(w, found)
 		return true
 	}
 	return false
+}
+
+func (d *Dispatcher) begin(w *waiter, found candidate) {
+	request, hold := w.request, d.fleet.Reserve(found.offer, &w.request, found.caps)
+	w.starting = true
+	d.leave(w)
+	d.tasks.Go(func(ctx context.Context) { d.attempt(ctx, w, request, hold, found.caps) })
+}
+
+func (d *Dispatcher) noteIfStranded(id protocol.RequestID) {
+	if w := d.waiters[id]; w != nil && w.waiting && !w.starting && d.fleet.Serving(id) != nil {
+		d.stranded[w] = struct{}{}
+	}
+}
+
+// serveStranded asks a node again for a session that was lost on its way to a
+// request, which would otherwise wait for the slot that its own session fills.
+func (d *Dispatcher) serveStranded() {
+	for w := range d.stranded {
+		delete(d.stranded, w)
+		offer := d.fleet.Serving(w.request.ID)
+		if offer == nil || d.tasks.Context().Err() != nil {
+			continue
+		}
+		if i := slices.IndexFunc(w.places, func(p place) bool { return p.line.class == offer.Class }); i >= 0 {
+			d.begin(w, candidate{offer, w.request.Capabilities[w.places[i].alternative]})
+		}
+	}
 }
 
 // byPolicy yields the waiters in the order that the Next policy picks them.

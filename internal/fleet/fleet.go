@@ -38,6 +38,8 @@ type Fleet struct {
 	sync.Mutex
 	// Changed is set when a waiting request might now be served, or be refused.
 	Changed lifecycle.Signal
+	// Running is called, under the lock, as a node shows a request's session.
+	Running func(protocol.RequestID)
 
 	cfg    Config
 	tasks  *lifecycle.Group
@@ -56,8 +58,10 @@ type Fleet struct {
 	held         map[string]int // slots in use, by identity
 
 	sessions map[protocol.SessionID]*tracked
-	ended    history.Sessions
-	mirror   mirror
+	// byRequest is the slots in which nodes show running sessions.
+	byRequest map[protocol.RequestID]*slot
+	ended     history.Sessions
+	mirror    mirror
 	// Until relearnUntil, a session that is not known may only not be known yet.
 	relearnUntil time.Time
 	relearnTimer *time.Timer
@@ -71,6 +75,7 @@ func New(cfg Config) *Fleet {
 		nodes: map[protocol.NodeID]*Node{}, byURL: map[string]*Node{}, probing: map[string]bool{},
 		classes: map[string]*Class{}, held: map[string]int{}, sessions: map[protocol.SessionID]*tracked{},
 		mirror: mirror{wake: lifecycle.NewSignal()}, learned: make(chan struct{}),
+		Running: func(protocol.RequestID) {}, byRequest: map[protocol.RequestID]*slot{},
 	}
 	// A bus that is down is logged once, by the subscription.
 	f.outbox = outbox.New(cfg.Bus, func(error) {})

@@ -34,20 +34,32 @@ type Hold struct {
 	settledAt uint64
 }
 
-// Reserve holds a slot of o, which is free. The caller holds the lock, and must
-// call exactly one of Cancel, Started and Failed.
+// Serving returns the offer in which a session already runs for the request, if its
+// node can be asked for it now. The caller holds the lock.
+func (f *Fleet) Serving(id protocol.RequestID) *Offer {
+	if s := f.byRequest[id]; s != nil && s.hold == nil && !s.offer.Node.isDown() {
+		return s.offer
+	}
+	return nil
+}
+
+// Reserve holds a slot of o, which is free or Serving the request. The caller holds
+// the lock, and must call exactly one of Cancel, Started and Failed.
 func (f *Fleet) Reserve(o *Offer, req *protocol.SessionRequest, caps protocol.Capabilities) *Hold {
 	n, now := o.Node, time.Now()
 	if earlier := n.holds[req.ID]; earlier != nil {
 		f.drop(earlier)
 	}
-	s := o.slots[slices.IndexFunc(o.slots, func(s *slot) bool { return s.occupant() == nil })]
+	s := f.byRequest[req.ID]
+	if f.Serving(req.ID) != o {
+		s = o.slots[slices.IndexFunc(o.slots, func(s *slot) bool { return s.occupant() == nil })]
+	}
 	h := &Hold{Offer: o, Slot: s.id, Up: n.up, request: req.ID, slot: s, session: &protocol.Session{
 		Capabilities: caps.Redacted(), StartTime: now, Stereotype: o.Class.Stereotype,
 		URI: n.URL, NodeID: n.ID, RequestID: req.ID, Identity: req.Identity,
 	}}
 	n.holds[req.ID], s.lastStarted = h, now
-	f.setSlot(s, nil, h)
+	f.setSlot(s, s.reported, h)
 	f.turns++
 	f.rerank(n, now.UnixMilli(), f.turns)
 	return h

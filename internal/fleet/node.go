@@ -71,13 +71,23 @@ func (s *slot) occupant() *protocol.Session {
 	return s.reported
 }
 
+// Life ends when the node leaves the model. It may be called without the lock.
+func (n *Node) Life() context.Context { return n.life }
+
 func (n *Node) isDown() bool { return !n.downSince.IsZero() }
 
 // setSlot is the one place where a slot changes hands. Call rank afterwards.
 func (f *Fleet) setSlot(s *slot, reported *protocol.Session, hold *Hold) {
 	f.count(s, -1)
+	if s.reported != nil && f.byRequest[s.reported.RequestID] == s {
+		delete(f.byRequest, s.reported.RequestID)
+	}
 	s.reported, s.hold = reported, hold
 	f.count(s, +1)
+	if reported != nil && reported.ID != "" && reported.RequestID != "" {
+		f.byRequest[reported.RequestID] = s
+		f.Running(reported.RequestID)
+	}
 }
 
 func (f *Fleet) count(s *slot, change int) {

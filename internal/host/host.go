@@ -165,6 +165,9 @@ func (h *Host) StopSession(ctx context.Context, id protocol.SessionID, reason pr
 	if err != nil {
 		return err
 	}
+	if reason == protocol.EndClientLeft && h.stillWanted(id) {
+		return nil
+	}
 	s.End(reason, "")
 	return s.Wait(ctx)
 }

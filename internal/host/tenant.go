@@ -64,6 +64,19 @@ func (t *tenant) endIfUnwanted() {
 	}
 }
 
+// stillWanted takes back one caller's hold on a session, and reports whether another
+// has it too: a request that regained its place may have been given the same one.
+func (h *Host) stillWanted(id protocol.SessionID) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t := h.bySession[id]
+	if t == nil || t.callers == 0 {
+		return false
+	}
+	t.callers--
+	return t.callers > 0
+}
+
 func (h *Host) reserve(p protocol.Placement) (*tenant, error) {
 	wanted := h.slotByID[p.Slot]
 	if wanted == nil {
@@ -86,7 +99,7 @@ func (h *Host) reserve(p protocol.Placement) (*tenant, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if t := h.byRequest[p.Request.ID]; t != nil {
-		if t.live != nil && t.live.Ending() {
+		if t.live != nil && (t.callers == 0 || t.live.Ending()) {
 			return nil, protocol.ErrBusy.Errorf("node %s is still ending an earlier session for this request", h.cfg.URL)
 		}
 		t.callers++

@@ -49,7 +49,7 @@ func (in *instance) Start(ctx context.Context, stereotype, requested protocol.Ca
 	takes := between(r, 0, pick(r, 50*time.Millisecond, time.Second, time.Second, 8*time.Second))
 	fails := chance(r, in.failPercent) && time.Since(in.began) < storm
 	if b.request.calm {
-		takes = 0
+		takes, fails = 0, false
 	}
 	in.add(in.name, "%s takes %s, fails: %t", attempt, takes, fails)
 	if !lifecycle.Sleep(ctx, takes/2) || (fails && chance(r, 50)) {

@@ -25,6 +25,8 @@ type conn struct {
 	err      error
 	// request is the first line of the last request that this end wrote.
 	request string
+	// unanswered is a handover to the queue, until this end reads the queue's verdict.
+	unanswered *handover
 }
 
 // segment is one write, or with no data, the peer's close.
@@ -73,6 +75,7 @@ func (c *conn) take(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	count := copy(p, first.data)
+	c.unanswered = nil
 	if first.data = first.data[count:]; len(first.data) == 0 {
 		c.owner.net.custody.received(first.handover, c.owner)
 		c.inbox = c.inbox[1:]
@@ -110,6 +113,7 @@ func (c *conn) dropUndelivered() {
 }
 
 func (c *conn) fail(err error) {
+	c.owner.net.custody.broke(c)
 	c.err, c.inbox = err, nil
 	c.alarm.Stop()
 	c.wake.Set()

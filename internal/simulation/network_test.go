@@ -36,7 +36,10 @@ func newNetwork(latency func(link) time.Duration, custody *custody) *network {
 type process struct {
 	net     *network
 	machine string
-	dead    bool // guarded by the network's lock
+
+	// Guarded by the network's lock.
+	dead       bool
+	watchEnded time.Time
 }
 
 // silence holds back all that crosses l, until heal is called.
@@ -94,8 +97,19 @@ func (p *process) isDead() bool {
 }
 
 func (p *process) dial(ctx context.Context, _, address string) (net.Conn, error) {
-	n := p.net
 	machine, _, _ := net.SplitHostPort(address)
+	held := p.net.inHandFor(p, machine)
+	c, err := p.connect(ctx, machine, address)
+	p.net.mu.Lock()
+	defer p.net.mu.Unlock()
+	for _, h := range held {
+		h.cutOff = h.cutOff || err != nil
+	}
+	return c, err
+}
+
+func (p *process) connect(ctx context.Context, machine, address string) (net.Conn, error) {
+	n := p.net
 	out, back := link{p.machine, machine}, link{machine, p.machine}
 	time.Sleep(n.latency(out))
 	n.mu.Lock()
@@ -111,7 +125,7 @@ func (p *process) dial(ctx context.Context, _, address string) (net.Conn, error)
 	}
 	defer n.mu.Unlock()
 	l := n.listeners[address]
-	if p.dead || l == nil || l.owner.dead || n.refused[out] > 0 {
+	if p.dead || l == nil || l.closed || l.owner.dead || n.refused[out] > 0 {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: addr(address), Err: syscall.ECONNREFUSED}
 	}
 	client, server := n.newConn(p, out, back), n.newConn(l.owner, out, out)
@@ -129,6 +143,7 @@ type listener struct {
 	owner   *process
 	address string
 	backlog chan *conn
+	closed  bool // guarded by the network's lock
 }
 
 func (p *process) listen(address string) *listener {
@@ -152,8 +167,8 @@ func (l *listener) Close() error {
 	n := l.owner.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.listeners[l.address] == l {
-		delete(n.listeners, l.address)
+	if !l.closed {
+		l.closed = true
 		close(l.backlog)
 		for c := range l.backlog {
 			c.hangUp()
