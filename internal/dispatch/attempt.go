@@ -74,7 +74,7 @@ func (d *Dispatcher) see(ctx context.Context, claim parts.Claim, request protoco
 		// Only the queue's reply may be missing, and the client at work in the session.
 		d.cfg.Log.Warn("cannot tell whether a session reached its client, so it is left running", "session", session.ID, "error", unsettled)
 	default:
-		d.stop(ctx, node, session.ID)
+		d.stop(node, session.ID)
 	}
 }
 
@@ -82,25 +82,31 @@ func unanswered(err error) bool {
 	return errors.Is(err, protocol.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// stop ends a session that no client has. If the node does not answer, it goes on
-// trying in the background, for as long as the node is in the model.
-func (d *Dispatcher) stop(ctx context.Context, node *fleet.Node, id protocol.SessionID) {
-	try := func(ctx context.Context) error {
-		return withTimeout(ctx, func(ctx context.Context) error { return node.Client.StopSession(ctx, id, protocol.EndClientLeft) })
-	}
-	err := try(context.WithoutCancel(ctx))
-	if err == nil || errors.Is(err, protocol.ErrInvalidSessionID) {
-		return
-	}
-	d.cfg.Log.Warn("cannot stop a session whose client left", "session", id, "node", node.ID, "error", err)
-	d.tasks.Go(func(ctx context.Context) {
-		ctx, cancel := context.WithCancel(ctx)
+// stop ends a session that no client has. It works in the background, unless the
+// dispatcher is stopping, and asks again for as long as a silent node is in the model.
+func (d *Dispatcher) stop(node *fleet.Node, id protocol.SessionID) {
+	task := func(running context.Context) {
+		// A node counts each call, so one that is only held up must not be sent again.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(running))
 		defer cancel()
-		defer context.AfterFunc(node.Life(), cancel)()
-		for backoff := new(lifecycle.Backoff); unanswered(err) && backoff.Wait(ctx); {
-			err = try(ctx)
+		giveUp := func() {
+			lifecycle.Sleep(ctx, callTimeout)
+			cancel()
 		}
-	})
+		defer context.AfterFunc(node.Life(), giveUp)()
+		defer context.AfterFunc(running, giveUp)()
+		var backoff lifecycle.Backoff
+		err := node.Client.StopSession(ctx, id, protocol.EndClientLeft)
+		for unanswered(err) && backoff.Wait(node.Life()) && running.Err() == nil {
+			err = node.Client.StopSession(ctx, id, protocol.EndClientLeft)
+		}
+		if err != nil && !errors.Is(err, protocol.ErrInvalidSessionID) {
+			d.cfg.Log.Warn("cannot stop a session whose client left, so it is left to its idle limit", "session", id, "node", node.ID, "error", err)
+		}
+	}
+	if !d.tasks.Go(task) {
+		task(d.tasks.Context())
+	}
 }
 
 // start asks the node for the session, and settles the hold.
@@ -201,7 +207,7 @@ func (d *Dispatcher) NewSession(ctx context.Context, request protocol.SessionReq
 		}
 		session, err := d.start(ctx, request, hold, caps)
 		if err == nil && ctx.Err() != nil {
-			d.stop(ctx, hold.Offer.Node, session.ID)
+			d.stop(hold.Offer.Node, session.ID)
 			break
 		}
 		if err == nil {
