@@ -58,6 +58,9 @@ func compare(t *testing.T, reference, got map[string]string, differences ...map[
 	want := maps.Clone(reference)
 	for _, known := range differences {
 		maps.Copy(want, known)
+		for _, label := range slices.Sorted(maps.Keys(known)) {
+			t.Logf("known to differ: %s: %s, for the reference's %s", label, known[label], reference[label])
+		}
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("results (-want +got):\n%s", diff)

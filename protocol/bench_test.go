@@ -23,8 +23,8 @@ import (
 	"github.com/wdgrid/grid/protocol"
 )
 
-// The client and the driver here do almost nothing but read and write a socket, so
-// that the process's time is mostly the grid's.
+// The client and the driver here share the grid's process, so they do almost
+// nothing but read and write a socket.
 
 // readMessage discards one HTTP message. It returns the length of its body.
 func readMessage(r *bufio.Reader, startLine *[]byte) (length int, err error) {
@@ -103,20 +103,24 @@ func processTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// throughGrid repeats a command, given as "METHOD /path body", to which the driver answers value.
-func throughGrid(b *testing.B, client, driverDialect protocol.Dialect, line, value string) {
-	slots, err := driver.Relay(driver.RelayConfig{
-		URL: startCannedDriver(b, driverDialect, value), Stereotype: protocol.Capabilities{"browserName": "canned"},
-	})
+// startGridBefore returns the URL of a grid whose one slot is the driver at url.
+func startGridBefore(b *testing.B, url string) string {
+	slots, err := driver.Relay(driver.RelayConfig{URL: url, Stereotype: protocol.Capabilities{"browserName": "canned"}})
 	if err != nil {
 		b.Fatal(err)
 	}
-	host := strings.TrimPrefix(gridtest.New(b, gridtest.WithSlots(slots)).URL, "http://")
+	return gridtest.New(b, gridtest.WithSlots(slots)).URL
+}
+
+// repeater opens a session at url. It returns a function that sends one command,
+// given as "METHOD /path body".
+func repeater(b *testing.B, url string, client protocol.Dialect, line string) func() {
+	host := strings.TrimPrefix(url, "http://")
 	conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", host)
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer conn.Close()
+	b.Cleanup(func() { _ = conn.Close() })
 	message := func(method, path, body string) []byte {
 		return fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
 			method, path, host, len(body), body)
@@ -135,12 +139,30 @@ func throughGrid(b *testing.B, client, driverDialect protocol.Dialect, line, val
 
 	method, rest, _ := strings.Cut(line, " ")
 	path, body, _ := strings.Cut(rest, " ")
-	request, before := message(method, "/session/s"+path, body), processTime()
-	b.ReportAllocs()
+	request := message(method, "/session/s"+path, body)
+	return func() { send(request) }
+}
+
+// compareCPU reports the grid's own CPU time for a command, with and without
+// translation: the process's, less that of the same command with no grid. The three
+// take turns in short batches, so that a change in the machine's speed touches each.
+func compareCPU(b *testing.B, noGrid, untranslated, translated func()) {
+	const batch = 200
+	var spent [3]time.Duration
 	for b.Loop() {
-		send(request)
+		for i, send := range []func(){noGrid, untranslated, translated} {
+			before := processTime()
+			for range batch {
+				send()
+			}
+			spent[i] += processTime() - before
+		}
 	}
-	b.ReportMetric(float64(processTime()-before)/float64(b.N), "cpu-ns/op")
+	without, with := float64(spent[1]-spent[0]), float64(spent[2]-spent[0])
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(without/float64(b.N*batch), "untranslated-cpu-ns")
+	b.ReportMetric(with/float64(b.N*batch), "translated-cpu-ns")
+	b.ReportMetric(with/without, "times")
 }
 
 func BenchmarkCommandThroughGrid(b *testing.B) {
@@ -148,14 +170,26 @@ func BenchmarkCommandThroughGrid(b *testing.B) {
 	for _, c := range []struct{ name, w3c, legacy, value, legacyValue string }{
 		{"title", "GET /title", "GET /title", `"A title"`, `"A title"`},
 		{"find", `POST /element {"using":"css selector","value":"#a"}`, `POST /element {"using":"id","value":"a"}`, element, legacyElement},
+		{"click", "POST /element/e/click {}", "POST /element/e/click {}", "null", "null"},
+		{"type", `POST /element/e/value {"text":"abc"}`, `POST /element/e/value {"value":["a","b","c"]}`, "null", "null"},
+		{"attribute", "GET /element/e/attribute/value", "GET /element/e/attribute/value", `"abc"`, `"abc"`},
 		{
 			"script", `POST /execute/sync {"script":"return arguments","args":[` + element + `]}`,
 			`POST /execute {"script":"return arguments","args":[` + legacyElement + `]}`, "[" + element + "]", "[" + legacyElement + "]",
 		},
 	} {
-		b.Run(c.name+"/untranslated", func(b *testing.B) { throughGrid(b, protocol.W3C, protocol.W3C, c.w3c, c.value) })
-		b.Run(c.name+"/legacy-client", func(b *testing.B) { throughGrid(b, protocol.JSONWire, protocol.W3C, c.legacy, c.value) })
-		b.Run(c.name+"/legacy-driver", func(b *testing.B) { throughGrid(b, protocol.W3C, protocol.JSONWire, c.w3c, c.legacyValue) })
+		compare := func(b *testing.B, client protocol.Dialect, line, driverURL string) {
+			w3cDriver := startCannedDriver(b, protocol.W3C, c.value)
+			compareCPU(b, repeater(b, w3cDriver, protocol.W3C, c.w3c),
+				repeater(b, startGridBefore(b, w3cDriver), protocol.W3C, c.w3c),
+				repeater(b, startGridBefore(b, driverURL), client, line))
+		}
+		b.Run(c.name+"/legacy-client", func(b *testing.B) {
+			compare(b, protocol.JSONWire, c.legacy, startCannedDriver(b, protocol.W3C, c.value))
+		})
+		b.Run(c.name+"/legacy-driver", func(b *testing.B) {
+			compare(b, protocol.W3C, c.w3c, startCannedDriver(b, protocol.JSONWire, c.legacyValue))
+		})
 	}
 }
 
@@ -170,8 +204,15 @@ func BenchmarkScreenshotThroughGrid(b *testing.B) {
 	} {
 		for _, mib := range []int{1, 10} {
 			b.Run(fmt.Sprintf("%s/%dMiB", c.name, mib), func(b *testing.B) {
+				url := startCannedDriver(b, c.driver, `"`+strings.Repeat("iVBO", mib<<18)+`"`)
+				send := repeater(b, startGridBefore(b, url), c.client, "GET /screenshot")
 				b.SetBytes(int64(mib) << 20)
-				throughGrid(b, c.client, c.driver, "GET /screenshot", `"`+strings.Repeat("iVBO", mib<<18)+`"`)
+				b.ReportAllocs()
+				before := processTime()
+				for b.Loop() {
+					send()
+				}
+				b.ReportMetric(float64(processTime()-before)/float64(b.N), "cpu-ns/op")
 			})
 		}
 	}

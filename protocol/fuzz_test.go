@@ -69,6 +69,25 @@ func FuzzParseReply(f *testing.F) {
 	})
 }
 
+// FuzzNodeStatus reads a node's status in both spellings.
+func FuzzNodeStatus(f *testing.F) {
+	f.Add([]byte(`{"nodeId":"n","availability":"up","maxSessionCount":1,"slots":[{"id":"a","stereotype":{"a":1e3},
+		"lastStarted":"2026-05-04T03:02:01Z","sessionObject":{"sessionId":"s","capabilities":{}}},{"session":null}]}`))
+	f.Add([]byte(`{"availability":"DRAINING","maxSessions":2,"slots":[{"id":{"hostId":"n","id":"a"},"session":{"sessionId":"reserved"}}]}`))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var node protocol.NodeStatus
+		var java protocol.SeleniumNode
+		if json.Unmarshal(body, &java) == nil {
+			node = java.Status()
+		} else if json.Unmarshal(body, &node) != nil {
+			return
+		}
+		if again := node.Selenium().Status(); len(again.Slots) != len(node.Slots) || again.SessionCount() != node.SessionCount() {
+			t.Fatalf("%+v comes back as %+v", node, again)
+		}
+	})
+}
+
 // FuzzTranslator has a driver give the same reply to everything.
 func FuzzTranslator(f *testing.F) {
 	for _, lines := range readDialogues(f) {
