@@ -26,6 +26,7 @@ var (
 		"cookies set":              `["a=1","b=2","c=3"]`,
 		"foreign cookie":           "status 24",
 		"size of another window":   `{"height":700,"width":900}`,
+		"flick":                    `["touchstart box 50,25","touchend box 80,25"]`,
 	}
 	differencesOnFirefox = map[string]string{
 		"element of another frame": `""`,
@@ -40,7 +41,6 @@ var (
 var gestureResults = map[string]string{
 	"double tap": `["touchstart box 50,25","touchstart box 50,25"]`,
 	"long press": `["touchstart box 50,25"]`,
-	"flick":      `["touchstart box 50,25","touchend box 80,25"]`,
 }
 
 func transcribe(t *testing.T, server string, dialect protocol.Dialect, caps protocol.Capabilities, scenarios []func(*session)) map[string]string {
@@ -59,7 +59,7 @@ func compare(t *testing.T, reference, got map[string]string, differences ...map[
 	for _, known := range differences {
 		maps.Copy(want, known)
 		for _, label := range slices.Sorted(maps.Keys(known)) {
-			t.Logf("known to differ: %s: %s, for the reference's %s", label, known[label], reference[label])
+			t.Logf("known to differ: %s: %q, for the reference's %q", label, known[label], reference[label])
 		}
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -259,6 +259,10 @@ func legacyTouch(s *session) {
 	s.must(`POST /touch/move {"x":150,"y":210}`)
 	s.must(`POST /touch/up {"x":150,"y":210}`)
 	s.noteEvents("touch drag", "touch")
+	s.must(`POST /touch/flick {"element":%q,"xoffset":30,"yoffset":0,"speed":300}`, s.id("box"))
+	s.noteEvents("flick", "touch")
+	s.must(`POST /touch/scroll {"element":%q,"xoffset":0,"yoffset":100}`, s.id("box"))
+	s.awaitScript("scrollY > 50")
 }
 
 // legacyGestures uses the commands that chromedriver's legacy mode no longer has.
@@ -267,8 +271,4 @@ func legacyGestures(s *session) {
 	s.noteEvents("double tap", "touchstart")
 	s.must(`POST /touch/longclick {"element":%q}`, s.id("box"))
 	s.noteEvents("long press", "touchstart")
-	s.must(`POST /touch/flick {"element":%q,"xoffset":30,"yoffset":0,"speed":300}`, s.id("box"))
-	s.noteEvents("flick", "touch")
-	s.must(`POST /touch/scroll {"element":%q,"xoffset":0,"yoffset":100}`, s.id("box"))
-	s.awaitScript("scrollY > 50")
 }
