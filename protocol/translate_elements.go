@@ -55,12 +55,17 @@ func cssString(text string) string {
 	return string(append(quoted, '"'))
 }
 
-func findByCSS(x *exchange) (json.RawMessage, error) {
+// locator returns the strategy in a find's body, and the find as [locator.css] gives it.
+func (x *exchange) locator() (using, selector string, err error) {
 	var l locator
-	if err := x.decode(&l); err != nil {
-		return nil, err
+	if err = x.decode(&l); err == nil {
+		selector, err = l.css()
 	}
-	selector, err := l.css()
+	return l.Using, selector, err
+}
+
+func findByCSS(x *exchange) (json.RawMessage, error) {
+	_, selector, err := x.locator()
 	if err != nil {
 		return nil, err
 	}
@@ -82,16 +87,12 @@ const findInShadowScript = `try {
 }`
 
 func (x *exchange) findInShadow() (found []json.RawMessage, err error) {
-	var l locator
-	if err := x.decode(&l); err != nil {
-		return nil, err
-	}
-	selector, err := l.css()
+	using, selector, err := x.locator()
 	if err != nil {
 		return nil, err
 	}
 	if selector == "" {
-		return nil, ErrUnsupportedOperation.Errorf("a JSON Wire driver can search a shadow root by CSS only, not by %q", l.Using)
+		return nil, ErrUnsupportedOperation.Errorf("a JSON Wire driver can search a shadow root by CSS only, not by %q", using)
 	}
 	root := x.element()
 	err = x.poll(x.timeouts.duration(implicitWait), func() (done bool, err error) {
