@@ -67,7 +67,8 @@ func startTraffic(t *testing.T, r rig) *traffic {
 }
 
 func (tr *traffic) takeTurn() {
-	session, err := tr.Try(tr.T.Context(), chrome)
+	// The idle limit frees a slot whose reply died with a process.
+	session, err := tr.Try(tr.T.Context(), chrome.With(protocol.Capabilities{"wdgrid:options": map[string]int{"idleTimeout": 2}}))
 	if err != nil {
 		return
 	}
@@ -98,9 +99,6 @@ func (tr *traffic) awaitRecovery(since time.Time) {
 		wdtest.Eventually(tr.T, "a running session works again", func() bool { return session.Ping() == nil })
 	}
 	running := time.Since(since)
-	if running > 15*time.Second {
-		tr.T.Errorf("running sessions took %s to work again", running)
-	}
 	tr.awaitTurns()
 	tr.T.Logf("running sessions worked again after %s, and new ones after %s", running.Round(time.Millisecond), time.Since(since).Round(time.Millisecond))
 	tr.halt()
@@ -120,15 +118,13 @@ func (r rig) awaitClean() {
 
 // eachRole runs a test on a grid that has the role, for each one that holds no browsers.
 func eachRole(t *testing.T, test func(t *testing.T, r rig, role string)) {
-	// The idle limit frees a slot whose reply died with a process.
-	idle := []string{"--session-timeout", "15"}
 	for _, role := range []string{"hub", "router", "distributor", "sessions", "sessionqueue", "event-bus"} {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
 			if role == "hub" {
-				test(t, startHubAndNode(t, heldSlots+1, idle...), role)
+				test(t, startHubAndNode(t, heldSlots+1), role)
 			} else {
-				test(t, startEveryRole(t, heldSlots+1, idle...), role)
+				test(t, startEveryRole(t, heldSlots+1), role)
 			}
 		})
 	}

@@ -58,14 +58,14 @@ func TestHelpAndVersion(t *testing.T) {
 
 func TestUsageErrors(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                                     `name a command`,
-		"standalon":                            `did you mean "standalone"`,
-		"--port 1 hub":                         `the command comes before its flags`,
+		"":                                  `name a command`,
+		"standalon":                         `did you mean "standalone"`,
+		"--port 1 hub":                      `the command comes before its flags`,
 		"hub --token two words --port=none": `^wdgrid: --port: "none" is not`,
 		"hub --token two words":             `^wdgrid: hub takes only flags.*quote a value that has spaces\n$`,
-		"status a b":                           `status takes one URL`,
-		"drain":                                `name a node`,
-		"stop-session":                         `name a session`,
+		"status a b":                        `status takes one URL`,
+		"drain":                             `name a node`,
+		"stop-session":                      `name a session`,
 	} {
 		wdgrid(t, strings.Fields(line)...).want(t, exitUsage, want)
 	}
