@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,7 +57,8 @@ func writeUpload(w io.Writer, content io.Reader) error {
 // What client, hub and node allocate in all is an upper bound on what they hold.
 func TestLargeFileTravelsInFlatMemory(t *testing.T) {
 	size := int64(256 << 20)
-	if testing.Short() {
+	// The race detector slows compression and base64 many times over.
+	if build, _ := debug.ReadBuildInfo(); testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		size = 32 << 20
 	}
 	want := digest(t, random(size))
