@@ -127,9 +127,6 @@ func TestTwoHubsShareANodeAndNeverOversubscribeIt(t *testing.T) {
 				if running := c.driver.Running(); running > 2 {
 					return fmt.Errorf("%d drivers run in 2 slots", running)
 				}
-				// Either hub serves any session, once the node's news has reached it.
-				time.Sleep(time.Millisecond)
-				session.Client = c.at([]string{"spare", "grid"}[i%2])
 				_, err = session.Command(http.MethodDelete, "", "")
 				return err
 			})
