@@ -115,7 +115,11 @@ func TestTwoHubsShareANodeAndNeverOversubscribeIt(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		c.hub()
 		c.run("spare", gridserver.Hub)
-		c.node("a", atBothHubs, withSlots(c.driver, 2))
+		// A refusal takes time, during which the hub learns what the other has started.
+		c.node("a", atBothHubs, withSlots(c.driver, 2), behind(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			time.Sleep(time.Millisecond)
+			next.ServeHTTP(w, r)
+		}))
 		c.driver.Handle("POST /session", fake.Delay(time.Second, c.driver.Default()))
 		var clients errgroup.Group
 		for i := range 20 {
