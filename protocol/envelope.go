@@ -121,20 +121,31 @@ func parseReply(httpStatus int, body []byte) (value []byte, err error) {
 }
 
 // decodeError takes what it can from the value of a failure.
-func decodeError(value []byte) legacyError {
-	var wire struct {
-		legacyError
-		// JSON Wire has a list here, and so has Selenium when a session is not created.
-		Stacktrace json.RawMessage `json:"stacktrace"`
-	}
+func decodeError(value []byte) (e legacyError) {
 	if isString(value) {
-		_ = json.Unmarshal(value, &wire.Message)
-	} else {
-		_ = json.Unmarshal(value, &wire)
+		_ = json.Unmarshal(value, &e.Message)
 	}
-	e := wire.legacyError
-	if json.Unmarshal(wire.Stacktrace, &e.Stacktrace) != nil {
-		e.Stacktrace = string(wire.Stacktrace)
+	// Member by member, as a client that polls for an element makes many failures.
+	for key, raw := range members(value) {
+		switch string(key) {
+		case "error":
+			_ = json.Unmarshal(raw, &e.Code)
+		case "message":
+			_ = json.Unmarshal(raw, &e.Message)
+		case "stacktrace", "stackTrace":
+			// JSON Wire has a list here, and so has Selenium when a session is not created.
+			if json.Unmarshal(raw, &e.Stacktrace) != nil {
+				e.Stacktrace = string(raw)
+			}
+		case "data":
+			_ = json.Unmarshal(raw, &e.Data)
+		case "alert":
+			_ = json.Unmarshal(raw, &e.Alert)
+		case "wdgrid:cause":
+			_ = json.Unmarshal(raw, &e.Cause)
+		case "wdgrid:dialect":
+			_ = json.Unmarshal(raw, &e.Dialect)
+		}
 	}
 	return e
 }

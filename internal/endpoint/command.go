@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -57,6 +58,9 @@ func (e *Endpoint) failure(resp *http.Response) (*http.Response, error) {
 	body, err := forward.Peek(resp)
 	if err != nil {
 		return nil, err
+	}
+	if isJSON && bytes.Contains(body, []byte(protocol.ErrNoSuchElement)) && !bytes.Contains(body, []byte(protocol.ErrInvalidSessionID)) {
+		return resp, nil // The commonest by far, and not worth decoding.
 	}
 	failure := protocol.AsError(protocol.ParseError(resp.StatusCode, body))
 	if e.noticeEnd(failure); isJSON {

@@ -48,21 +48,27 @@ func JSON[T any](status int, body T) (*http.Response, error) {
 // whole body to be read.
 func Peek(resp *http.Response) ([]byte, error) {
 	const limit = 256 << 10
-	start, err := io.ReadAll(io.LimitReader(resp.Body, limit))
-	if err != nil {
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), limit)+bytes.MinRead))
+	if _, err := buffer.ReadFrom(io.LimitReader(resp.Body, limit)); err != nil {
 		_ = resp.Body.Close()
 		return nil, err
 	}
-	rest := io.Reader(bytes.NewReader(start))
+	start := buffer.Bytes()
+	peeked := &peekedBody{Reader: buffer, Closer: resp.Body}
 	if len(start) == limit {
-		rest = io.MultiReader(rest, resp.Body)
+		peeked.Reader = io.MultiReader(buffer, resp.Body)
 	}
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{rest, resp.Body}
+	resp.Body = peeked
 	return start, nil
 }
+
+type peekedBody struct {
+	io.Reader
+	io.Closer
+}
+
+// WriteTo spares the copy a buffer, and the reply a second write.
+func (p *peekedBody) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, p.Reader) }
 
 // Outcome returns how a command went: the reply's status, if there is a reply,
 // and err or else the error in the reply. It leaves resp's body to be read.
