@@ -202,7 +202,9 @@ func TestASessionWithAnEndedOnesIDStartsAfresh(t *testing.T) {
 
 func TestRecordingACommandAllocatesNothing(t *testing.T) {
 	hook, r := New(Config{}).RouterHooks().Command, title("a")
-	if allocs := testing.AllocsPerRun(1000, func() { hook(r)(http.StatusOK, nil) }); allocs != 0 {
-		t.Errorf("%v allocations", allocs)
+	for _, err := range []error{nil, protocol.ErrNoSuchElement.Errorf("#pay")} {
+		if allocs := testing.AllocsPerRun(1000, func() { hook(r)(http.StatusOK, err) }); allocs != 0 {
+			t.Errorf("with the error %v: %v allocations", err, allocs)
+		}
 	}
 }

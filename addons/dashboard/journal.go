@@ -96,8 +96,7 @@ func (j *journal) command(r *http.Request) func(int, error) {
 func (j *journal) finish(c *call, err error) {
 	var failure unique.Handle[string]
 	if err != nil {
-		// A test that polls for an element fails the same way many times over.
-		failure = unique.Make(wdcommand.Failure(wdcommand.KindOf(c.method, c.rest), c.rest, err))
+		failure = c.trail.explain(c.method, c.rest, err)
 	}
 	room := min(max(trailBudget/max(int(j.trailCount.Load()), 1), minTrail), maxTrail)
 	c.trail.finish(c, j.now()-c.began, failure, room)

@@ -1,11 +1,14 @@
 package dashboard
 
 import (
+	"errors"
+	"hash/maphash"
 	"sync"
 	"time"
 	"unique"
 
 	"github.com/wdgrid/grid/internal/wdcommand"
+	"github.com/wdgrid/grid/protocol"
 )
 
 // A trail holds from minTrail to maxTrail commands. The more sessions there are, the
@@ -50,6 +53,10 @@ type trail struct {
 	running *call
 	steps   recent[step]
 	count   int
+	// A test that polls for an element fails the same way many times over. The last
+	// failure is known by its hash, as its whole text may hold a secret.
+	failureHash uint64
+	failure     unique.Handle[string]
 
 	// Guarded by the journal's lock.
 	ending *ending
@@ -60,6 +67,23 @@ func (t *trail) begin(c *call) {
 	t.mu.Lock()
 	c.trail, c.next, t.running = t, t.running, c
 	t.mu.Unlock()
+}
+
+var failureSeed = maphash.MakeSeed()
+
+// explain returns what may be kept of a command's error.
+func (t *trail) explain(method, rest string, err error) unique.Handle[string] {
+	e, ok := errors.AsType[*protocol.Error](err)
+	if !ok {
+		e = protocol.AsError(err)
+	}
+	hash := maphash.Comparable(failureSeed, [...]string{method, rest, string(e.Code), string(e.Cause), e.Message})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if hash != t.failureHash {
+		t.failureHash, t.failure = hash, unique.Make(wdcommand.Failure(wdcommand.KindOf(method, rest), rest, e))
+	}
+	return t.failure
 }
 
 // finish moves c to the steps. room says how many the trail may hold.
