@@ -138,8 +138,8 @@ func (s *site) stuck(now *snapshot) []sessionRow {
 	return rows
 }
 
-// nodes lists those that are down or failing first. A drain moves no row, so that
-// the button to call it off stays where it was.
+// nodes lists by address, those that are down or failing first. A drain moves no row,
+// so that the button to call it off stays where it was.
 func (s *site) nodes(r *http.Request, now *snapshot) (page[nodeRow], error) {
 	words := searchOf(r)
 	var troubled, rest []*protocol.NodeStatus
@@ -152,6 +152,9 @@ func (s *site) nodes(r *http.Request, now *snapshot) (page[nodeRow], error) {
 		default:
 			rest = append(rest, node)
 		}
+	}
+	for _, group := range [][]*protocol.NodeStatus{troubled, rest} {
+		slices.SortStableFunc(group, func(a, b *protocol.NodeStatus) int { return strings.Compare(a.ExternalURL, b.ExternalURL) })
 	}
 	return paginate(r, append(troubled, rest...), func(node *protocol.NodeStatus) nodeRow { return newNodeRow(*node) }), nil
 }
@@ -210,10 +213,9 @@ type sessionView struct {
 func (s *site) session(r *http.Request, _ *snapshot) (sessionView, error) {
 	id := protocol.SessionID(r.PathValue("id"))
 	view := sessionView{Commands: []commandRow{}}
-	switch session, err := s.locate(r.Context(), id); {
-	case err == nil:
+	if session, err := s.locate(r.Context(), id); err == nil {
 		view.sessionRow, view.Capabilities = s.journal.runningRow(&session), session.Capabilities.Redacted()
-	default:
+	} else {
 		e := s.journal.endingOf(id)
 		if e == nil {
 			return view, err

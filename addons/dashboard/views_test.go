@@ -3,6 +3,7 @@ package dashboard
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -93,6 +94,13 @@ func TestANodeThatDiesComesFirstAndItsSessionsEndAsLost(t *testing.T) {
 			t.Errorf("the session ended for %q", reason)
 		}
 	})
+}
+
+func TestNodesAreListedByAddress(t *testing.T) {
+	rows := read[page[nodeRow]](watch(t, Config{}, gridtest.WithNodes(8)).client, "nodes").View.Rows
+	if urls := names(rows, func(row nodeRow) string { return row.URL }); len(urls) != 8 || !slices.IsSorted(urls) {
+		t.Errorf("nodes: %q", urls)
+	}
 }
 
 func TestASessionThatNobodyRemembersIsAnError(t *testing.T) {

@@ -145,9 +145,9 @@ func TestSpansSayWhereARequestsTimeWent(t *testing.T) {
 		time.AfterFunc(7*time.Second, first.Quit)
 		client.Open(chrome)
 		synctest.Wait()
-		for name, want := range map[string]time.Duration{"New session": 9, "Wait in queue": 7, "Place": 2, "Start browser": 2} {
-			if span := b.named(name)[1]; span.EndTime().Sub(span.StartTime()) != want*time.Second {
-				t.Errorf("%s took %s, want %d s", name, span.EndTime().Sub(span.StartTime()), want)
+		for name, want := range map[string]float64{"New session": 9, "Wait in queue": 7, "Place": 2, "Start browser": 2} {
+			if span := b.named(name)[1]; span.EndTime().Sub(span.StartTime()).Seconds() != want {
+				t.Errorf("%s took %s, want %v s", name, span.EndTime().Sub(span.StartTime()), want)
 			}
 		}
 	})
