@@ -115,6 +115,11 @@ func TestARouterShowsAGridThatRunsElsewhere(t *testing.T) {
 	start(t, gridserver.Node, gridserver.Config{Hubs: []string{rest.URL()}, Node: grid.NodeConfig{Slots: slots}, Addons: addons()})
 	client := pageClient(t, start(t, gridserver.Router, gridserver.Config{Hubs: []string{rest.URL()}, Addons: addons()}).URL(), nil)
 
+	wdtest.Eventually(t, "the router has reached the bus", func() bool {
+		_ = rest.Parts().Bus.Publish(t.Context(), protocol.Event{Type: protocol.SessionEnded, Session: &protocol.Session{ID: "probe"}})
+		return read[sessionsView](client, "sessions").View.Ended > 0
+	})
+
 	s := client.Open(named("chrome", "far away"))
 	s.Must("GET", "/title", "")
 	if png, err := takePicture(s); err != nil || !strings.HasPrefix(string(png), "\x89PNG") {
@@ -123,7 +128,7 @@ func TestARouterShowsAGridThatRunsElsewhere(t *testing.T) {
 	if _, err := act(client, "DELETE", "sessions/"+string(s.ID)); err != nil {
 		t.Fatal(err)
 	}
-	ended := await(client, "sessions?show=ended", "the session is listed as ended", func(v sessionsView) bool { return v.Total == 1 }).Rows[0]
+	ended := await(client, "sessions?show=ended&q=far+away", "the session is listed as ended", func(v sessionsView) bool { return v.Total == 1 }).Rows[0]
 	if ended.Name != "far away" || ended.Reason != protocol.EndStopped || ended.Last.Name != "Get title" {
 		t.Errorf("ended: %+v", ended)
 	}
