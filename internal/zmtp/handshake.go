@@ -45,7 +45,7 @@ const (
 // Handshake makes socket a connection, within 10 seconds or by the end of ctx. If
 // it fails, it closes the socket.
 func Handshake(ctx context.Context, socket net.Conn, own SocketType) (*Conn, error) {
-	c := &Conn{socket: socket, out: bufio.NewWriter(socket)}
+	c := &Conn{socket: socket, out: bufio.NewWriter(socket), reassured: time.Now()}
 	c.in = bufio.NewReader(source{c})
 	ctx, cancel := context.WithTimeoutCause(ctx, handshakeTimeout, errors.New("zmtp: the peer did not finish the handshake"))
 	defer cancel()
@@ -54,14 +54,13 @@ func Handshake(ctx context.Context, socket net.Conn, own SocketType) (*Conn, err
 	// Both ends speak first, which would block on a connection with no buffer.
 	var speaking errgroup.Group
 	speaking.Go(func() error { return c.write(own.greet) })
-	err := readHandshake(c.in, own)
-	if err != nil {
-		_ = c.Close()
-	}
-	if err = cmp.Or(err, speaking.Wait()); !keep() {
+	// A peer that is refused still gets our half, from which it can tell why.
+	err := cmp.Or(readHandshake(c.in, own), speaking.Wait())
+	if !keep() {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
+		_ = c.Close()
 		return nil, err
 	}
 	return c, nil

@@ -34,6 +34,8 @@ type Conn struct {
 	socket  net.Conn
 	in      *bufio.Reader
 	watched bool
+	// reassured is when the peer was last told that this end is behind, but alive.
+	reassured time.Time
 
 	mu  sync.Mutex
 	out *bufio.Writer
@@ -119,6 +121,16 @@ func (c *Conn) Close() error { return c.socket.Close() }
 type source struct{ *Conn }
 
 func (s source) Read(p []byte) (int, error) {
+	n, err := s.await(p)
+	// A full read means a backlog, and the peer's pings may be at the end of it.
+	if err == nil && n == len(p) && time.Since(s.reassured) > pingAfter {
+		s.reassured = time.Now()
+		err = s.command("PONG", nil)
+	}
+	return n, err
+}
+
+func (s source) await(p []byte) (int, error) {
 	if !s.watched {
 		return s.socket.Read(p)
 	}

@@ -36,9 +36,15 @@ type script struct {
 }
 
 func (s *script) Read(p []byte) (int, error)       { return s.says.Read(p) }
-func (s *script) Write(p []byte) (int, error)      { return s.heard.Write(p) }
 func (s *script) SetWriteDeadline(time.Time) error { return nil }
 func (s *script) Close() error                     { s.closed = true; return nil }
+
+func (s *script) Write(p []byte) (int, error) {
+	if s.closed {
+		return 0, net.ErrClosed
+	}
+	return s.heard.Write(p)
+}
 
 // hearing returns a subscriber whose publisher goes on to send wire.
 func hearing(t *testing.T, wire string) (*zmtp.Conn, *script) {
@@ -161,6 +167,9 @@ func TestBadHandshakesAreRefused(t *testing.T) {
 			if wantError(t, err, c.words); !peer.closed {
 				t.Error("the socket is still open")
 			}
+			if peer.heard.String() != fromSub {
+				t.Error("the peer did not get our half of the handshake")
+			}
 		})
 	}
 }
@@ -174,7 +183,8 @@ func TestALaterVersionWithMorePropertiesIsAccepted(t *testing.T) {
 
 func TestEachWaitHasALimit(t *testing.T) {
 	handshake := func(ctx context.Context) error {
-		socket, _ := net.Pipe()
+		socket, peer := net.Pipe()
+		go func() { _, _ = io.Copy(io.Discard, peer) }()
 		_, err := zmtp.Handshake(ctx, socket, zmtp.Sub)
 		return err
 	}
@@ -225,6 +235,21 @@ func TestAQuietPeerThatAnswersPingsIsKept(t *testing.T) {
 		sub.Watch()
 		if body, _, err := sub.Read(4); err != nil || string(body) != "late" {
 			t.Errorf("Read gave %q, %v", body, err)
+		}
+	})
+}
+
+func TestAReaderThatIsBehindShowsThatItLives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn, peer := hearing(t, strings.Repeat("\x00\xff"+strings.Repeat("x", 255), 1000))
+		for range 150 {
+			if _, err := conn.Skip(255); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		if got, want := peer.heard.String(), strings.Repeat(command("\x04PONG"), 2); got != want {
+			t.Errorf("in 15 seconds the peer heard %q, want %q", got, want)
 		}
 	})
 }
