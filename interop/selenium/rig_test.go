@@ -108,7 +108,8 @@ func (j *java) start() {
 	j.t.Helper()
 	j.Process = must(process.Start(process.Config{
 		Path: testenv.Program(j.t, "selenium", "java"), Args: j.args, TempDir: os.TempDir(),
-		Env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + j.t.TempDir(), "SE_OFFLINE=true", "SE_AVOID_STATS=true"},
+		// Without a locale, Java cannot read a file name that is not ASCII.
+		Env: []string{"LC_ALL=C.UTF-8", "PATH=" + os.Getenv("PATH"), "HOME=" + j.t.TempDir(), "SE_OFFLINE=true", "SE_AVOID_STATS=true"},
 		OnLine: func(line string) {
 			j.mu.Lock()
 			defer j.mu.Unlock()
