@@ -60,8 +60,10 @@ type Fleet struct {
 	sessions map[protocol.SessionID]*tracked
 	// byRequest is the slots in which nodes show running sessions.
 	byRequest map[protocol.RequestID]*slot
-	ended     history.Sessions
-	mirror    mirror
+	// unexplained sessions have ended, and the hooks have not been told yet.
+	unexplained map[protocol.SessionID]*protocol.Session
+	ended       history.Sessions
+	mirror      mirror
 	// Until relearnUntil, a session that is not known may only not be known yet.
 	relearnUntil time.Time
 	relearnTimer *time.Timer
@@ -76,6 +78,7 @@ func New(cfg Config) *Fleet {
 		classes: map[string]*Class{}, held: map[string]int{}, sessions: map[protocol.SessionID]*tracked{},
 		mirror: mirror{wake: lifecycle.NewSignal()}, learned: make(chan struct{}),
 		Running: func(protocol.RequestID) {}, byRequest: map[protocol.RequestID]*slot{},
+		unexplained: map[protocol.SessionID]*protocol.Session{},
 	}
 	// A bus that is down is logged once, by the subscription.
 	f.outbox = outbox.New(cfg.Bus, func(error) {})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wdgrid/grid/internal/history"
+	"github.com/wdgrid/grid/internal/lifecycle"
 	"github.com/wdgrid/grid/protocol"
 )
 
@@ -61,10 +62,38 @@ func (f *Fleet) end(s protocol.Session, reason protocol.EndReason, detail string
 	}
 	f.ended.Put(s.ID, ending)
 	f.mirror.touch(s.ID)
-	if !again {
-		for _, hook := range f.cfg.SessionEnded {
-			hook(s, reason, detail)
+	switch awaited := f.unexplained[s.ID]; {
+	case len(f.cfg.SessionEnded) == 0:
+	case again && awaited != nil:
+		delete(f.unexplained, s.ID)
+		f.tellHooks(*awaited, reason, detail)
+	case again:
+	case reason != protocol.EndUnknown || awaited != nil || !f.awaitReason(&s):
+		f.tellHooks(s, reason, detail)
+	}
+}
+
+// awaitReason keeps an end from the hooks for a moment, as the status that showed it
+// may have overtaken the event that says why.
+func (f *Fleet) awaitReason(s *protocol.Session) (waiting bool) {
+	waiting = f.tasks.Go(func(ctx context.Context) {
+		lifecycle.Sleep(ctx, time.Second)
+		f.Lock()
+		defer f.Unlock()
+		if f.unexplained[s.ID] == s {
+			delete(f.unexplained, s.ID)
+			f.tellHooks(*s, protocol.EndUnknown, "")
 		}
+	})
+	if waiting {
+		f.unexplained[s.ID] = s
+	}
+	return waiting
+}
+
+func (f *Fleet) tellHooks(s protocol.Session, reason protocol.EndReason, detail string) {
+	for _, hook := range f.cfg.SessionEnded {
+		hook(s, reason, detail)
 	}
 }
 

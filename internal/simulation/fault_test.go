@@ -22,15 +22,13 @@ func (w *world) playFault(name string) {
 	lasts := between(r, 0, pick(r, 200*time.Millisecond, 3*time.Second, 10*time.Second, longestFault))
 	target := link{pick(r, w.names()...), pick(r, w.names()...)}
 	// The moments at which a session changes hands are too short to hit by luck.
-	if chance(r, 50) {
-		select {
-		case l := <-w.net.custody.underWay:
+	if chance(r, 60) {
+		if l, ok := w.awaitHandovers(1 + r.IntN(4)); ok {
 			time.Sleep(between(r, 0, 2*w.net.latency(l)))
 			if l.to == clientMachine {
 				l.to = target.to
 			}
 			target = pick(r, l, link{l.to, l.from})
-		case <-time.After(3 * time.Second):
 		}
 	}
 	switch kind := r.IntN(100); {
@@ -43,6 +41,19 @@ func (w *world) playFault(name string) {
 	default:
 		w.disturbEvents(r, name, lasts)
 	}
+}
+
+// awaitHandovers returns the link of the last of count handovers, if they come soon.
+func (w *world) awaitHandovers(count int) (last link, ok bool) {
+	tooLate := time.After(3 * time.Second)
+	for range count {
+		select {
+		case last = <-w.net.custody.underWay:
+		case <-tooLate:
+			return last, false
+		}
+	}
+	return last, true
 }
 
 func (w *world) restart(r *rand.Rand, m *machine, downtime time.Duration) {

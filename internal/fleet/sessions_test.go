@@ -1,0 +1,31 @@
+package fleet
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/wdgrid/grid/protocol"
+)
+
+func TestHooksHearOnceWhyASessionEndedThoughAStatusShowedItFirst(t *testing.T) {
+	for delay, want := range map[time.Duration]protocol.EndReason{time.Millisecond: protocol.EndIdle, time.Minute: protocol.EndUnknown} {
+		synctest.Test(t, func(t *testing.T) {
+			var heard []protocol.EndReason
+			f := New(Config{SessionEnded: []func(protocol.Session, protocol.EndReason, string){
+				func(_ protocol.Session, reason protocol.EndReason, _ string) { heard = append(heard, reason) },
+			}})
+			for _, reason := range []protocol.EndReason{protocol.EndUnknown, protocol.EndIdle, protocol.EndIdle} {
+				f.Lock()
+				f.end(protocol.Session{ID: "session", RequestID: "request"}, reason, "", time.Now())
+				f.Unlock()
+				time.Sleep(delay)
+			}
+			f.Stop()
+			if !slices.Equal(heard, []protocol.EndReason{want}) {
+				t.Errorf("with the event %s late, the hook heard %q, want %q", delay, heard, want)
+			}
+		})
+	}
+}
