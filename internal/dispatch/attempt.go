@@ -19,6 +19,8 @@ const (
 	callTimeout = 10 * time.Second
 	// How long a request rests after the queue could not be reached about it.
 	claimRetry = 250 * time.Millisecond
+	// By then, the default idle limit has ended a session that nobody wants.
+	stopPatience = 5 * time.Minute
 )
 
 func withTimeout(ctx context.Context, call func(context.Context) error) error {
@@ -83,21 +85,19 @@ func unanswered(err error) bool {
 }
 
 // stop ends a session that no client has. It works in the background, unless the
-// dispatcher is stopping, and asks again for as long as a silent node is in the model.
+// dispatcher is stopping, and goes on asking even a node that was given up for lost.
 func (d *Dispatcher) stop(node *fleet.Node, id protocol.SessionID) {
 	task := func(running context.Context) {
 		// A node counts each call, so one that is only held up must not be sent again.
-		ctx, cancel := context.WithCancel(context.WithoutCancel(running))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(running), stopPatience)
 		defer cancel()
-		giveUp := func() {
+		defer context.AfterFunc(running, func() {
 			lifecycle.Sleep(ctx, callTimeout)
 			cancel()
-		}
-		defer context.AfterFunc(node.Life(), giveUp)()
-		defer context.AfterFunc(running, giveUp)()
+		})()
 		var backoff lifecycle.Backoff
 		err := node.Client.StopSession(ctx, id, protocol.EndClientLeft)
-		for unanswered(err) && backoff.Wait(node.Life()) && running.Err() == nil {
+		for unanswered(err) && ctx.Err() == nil && backoff.Wait(running) {
 			err = node.Client.StopSession(ctx, id, protocol.EndClientLeft)
 		}
 		if err != nil && !errors.Is(err, protocol.ErrInvalidSessionID) {

@@ -21,9 +21,10 @@ var (
 // rig is a distributor with one slot, whose calls to its node and queue can be spoilt.
 type rig struct {
 	*testing.T
-	driver *fake.Driver
-	node   *lossyNode
-	queue  *lossyQueue
+	driver      *fake.Driver
+	node        *lossyNode
+	queue       *lossyQueue
+	distributor *grid.LocalDistributor
 }
 
 type lossyNode struct {
@@ -81,13 +82,14 @@ func inRig(t *testing.T, test func(rig)) {
 		driver.Handle("POST /session", fake.Delay(time.Second, driver.Default()))
 		node, nodeErr := grid.NewNode(bus, grid.NodeConfig{Slots: []grid.SlotConfig{driver.Slots(1, chrome)}})
 		queue, queueErr := grid.NewQueue(grid.QueueConfig{Timeout: time.Minute})
-		r := rig{t, driver, &lossyNode{LocalNode: node}, &lossyQueue{Queue: queue}}
+		r := rig{T: t, driver: driver, node: &lossyNode{LocalNode: node}, queue: &lossyQueue{Queue: queue}}
 		distributor, err := grid.NewDistributor(grid.Parts{
 			Bus: bus, Sessions: grid.NewSessionMap(), Queue: r.queue, Dial: func(string) (grid.Node, error) { return r.node, nil },
 		}, grid.DistributorConfig{})
 		if err := errors.Join(nodeErr, queueErr, err); err != nil {
 			t.Fatal(err)
 		}
+		r.distributor = distributor
 		distributor.Start(t.Context())
 		defer distributor.Close()
 		node.Start(t.Context())
@@ -139,10 +141,14 @@ func TestASessionIsStoppedIfTheQueueWasLostDuringItsStart(t *testing.T) {
 	})
 }
 
-func TestAnUnwantedSessionIsStoppedOnceItsNodeAnswers(t *testing.T) {
+func TestAnUnwantedSessionIsStoppedOnceItsLostNodeAnswers(t *testing.T) {
 	inRig(t, func(r rig) {
-		r.node.stopsToLose.Store(5)
+		r.node.stopsToLose.Store(20)
 		_, _ = r.submit(time.Second / 2)
+		time.Sleep(time.Second)
+		if err := r.distributor.RemoveNode(r.Context(), r.node.ID()); err != nil {
+			r.Fatal(err)
+		}
 		r.wantSessions(0)
 		if r.node.stopsToLose.Load() >= 0 {
 			r.Error("no stop got through")

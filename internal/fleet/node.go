@@ -71,9 +71,6 @@ func (s *slot) occupant() *protocol.Session {
 	return s.reported
 }
 
-// Life ends when the node leaves the model. It may be called without the lock.
-func (n *Node) Life() context.Context { return n.life }
-
 func (n *Node) isDown() bool { return !n.downSince.IsZero() }
 
 // setSlot is the one place where a slot changes hands. Call rank afterwards.

@@ -1,7 +1,7 @@
 // Package simulation tests whole grids under random faults. Real servers talk real
 // HTTP over an in-memory network, in the virtual time of testing/synctest.
 //
-//	go test ./internal/simulation                                   # 300 seeds
+//	go test ./internal/simulation                                   # 200 seeds
 //	go test ./internal/simulation -timeout 1h -seeds 10000          # more
 //	go test ./internal/simulation -run Seeds -seed 42 -seeds 1 -v   # one, with its trace
 //

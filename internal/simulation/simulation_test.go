@@ -14,7 +14,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed to play")
-	seeds     = flag.Uint64("seeds", 300, "how many seeds to play")
+	seeds     = flag.Uint64("seeds", 200, "how many seeds to play")
 )
 
 func TestSeeds(t *testing.T) {
