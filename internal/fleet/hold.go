@@ -133,6 +133,12 @@ func (f *Fleet) Failed(h *Hold, err error) {
 			f.strike(h.Offer, err)
 		case errors.Is(err, protocol.ErrBusy):
 			n.refusals++
+			// The request's next hold must not free this slot, or it would be tried without end.
+			if n.holds[h.request] == h {
+				delete(n.holds, h.request)
+				h.request = protocol.NewID[protocol.RequestID]()
+				n.holds[h.request] = h
+			}
 			fallthrough
 		case errors.Is(err, protocol.ErrUnavailable), errors.Is(err, context.Canceled):
 			// The model is wrong or in doubt, so the slot stays taken until a check.
