@@ -105,7 +105,9 @@ func serveNodeReady(node grid.Node, w http.ResponseWriter, r *http.Request) {
 }
 
 func serveCommand(node grid.Node, w http.ResponseWriter, r *http.Request) {
-	delete(r.Header, SecretHeader) // A node may pass its headers on to the driver.
+	// A node may pass its headers on to the driver.
+	delete(r.Header, SecretHeader)
+	delete(r.Header, "Content-Length")
 	resp, err := node.RoundTrip(r)
 	switch {
 	case err != nil:
