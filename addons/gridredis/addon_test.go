@@ -99,6 +99,63 @@ func TestABrowserThatRedisDiedHandingOverIsStopped(t *testing.T) {
 	wdtest.Eventually(t, "no browser runs", func() bool { return driver.Running() == 0 })
 }
 
+// A router submits a request again under its id, which the hubs may know as void.
+func TestASessionForARequestThatWasQueuedAfreshIsNotSweptUp(t *testing.T) {
+	t.Parallel()
+	for name, interrupt := range map[string]func(t *testing.T, r *redisServer) (hub *gridserver.Server, request *wdtest.Pending){
+		"RedisDied": func(t *testing.T, r *redisServer) (*gridserver.Server, *wdtest.Pending) {
+			hub := startHub(t, gridredis.Config{URL: r.url})
+			request := wdtest.Client{T: t, URL: hub.URL()}.Ask(chrome)
+			wdtest.Eventually(t, "the request waits", func() bool { return len(listing(t, hub.Parts().Queue)) == 1 })
+			r.kill()
+			r.start()
+			startNode(t, 2, hub)
+			return hub, request
+		},
+		"RouterWasCutOffFromAnOffer": func(t *testing.T, r *redisServer) (*gridserver.Server, *wdtest.Pending) {
+			hub, c := startHub(t, gridredis.Config{URL: r.url}), r.cable()
+			c.freezeAt.Store(new("accept"))
+			router := startServer(t, gridserver.Router, gridserver.Config{
+				Remote: gridserver.Remote{Distributor: hub.URL()}, Addons: []gridserver.Addon{newStore(t, gridredis.Config{URL: c.url})},
+			})
+			startNode(t, 2, hub)
+			request := wdtest.Client{T: t, URL: router.URL()}.Ask(chrome)
+			wdtest.Eventually(t, "the session is on offer", c.frozen.Load)
+			wdtest.Eventually(t, "the router has been dropped", func() bool { return len(listing(t, hub.Parts().Queue)) == 0 })
+			c.freezeAt.Store(nil)
+			c.frozen.Store(false)
+			return hub, request
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := startRedis(t)
+			hub, request := interrupt(t, r)
+			session, err := request.Wait()
+			if err != nil {
+				t.Fatal(err)
+			}
+			// The end of a second sweep shows that the first is over.
+			for range 2 {
+				awaitSweep(t, r, hub)
+			}
+			session.Must(http.MethodGet, "/title", "")
+		})
+	}
+}
+
+// awaitSweep gives the hub a session to sweep up, and waits until it has.
+func awaitSweep(t *testing.T, r *redisServer, hub *gridserver.Server) {
+	t.Helper()
+	bait := wdtest.Client{T: t, URL: hub.URL()}.Open(chrome)
+	session, err := hub.Parts().Distributor.Locate(t.Context(), bait.ID)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.client().Publish(t.Context(), "wdgrid:v1:db0:void", string(session.RequestID))
+	wdtest.Eventually(t, "the hub has swept", func() bool { return bait.Ping() != nil })
+}
+
 // The node is behind a load balancer, as it were: only one hub hears it.
 func TestSessionsOutliveRedisAndTheGridGoesOnWhenItIsEmpty(t *testing.T) {
 	t.Parallel()

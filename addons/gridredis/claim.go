@@ -52,12 +52,10 @@ func (c *claim) Complete(_ context.Context, session protocol.Session) error {
 	if err != nil {
 		return err
 	}
-	if !c.settle() {
-		return queuerules.Gone(c.id)
-	}
 	l := c.link
-	if err := l.err(); err != nil {
-		return err
+	// A claim lapses with its link, and then the client certainly has no session.
+	if !c.settle() || l.err() != nil {
+		return queuerules.Gone(c.id)
 	}
 	box := l.openMailbox(c.address)
 	defer box.close()

@@ -16,8 +16,8 @@ import (
 //
 // When a store dies, its requests leave the queue within 6 seconds. Those that it
 // had claimed regain their places, each under a new id, since the old one may have
-// a browser that nobody will get. For the same reason, a request whose Submit
-// failed with a [protocol.ErrUnavailable] needs a new id to be submitted again.
+// a browser that nobody will get. For the same reason, a request that is submitted
+// again after a [protocol.ErrUnavailable] may be given a new id.
 //
 // A claim's Complete succeeds only once the submitter has accepted the session.
 func (s *Store) Queue(cfg grid.QueueConfig) (grid.Queue, error) {
@@ -32,7 +32,8 @@ type queue struct {
 	rules queuerules.Rules
 }
 
-var errHolderDied = errors.New("the claim's holder died")
+// errVoid says that a session under the request's present id would be swept up.
+var errVoid = errors.New("the request's id is void")
 
 func (q *queue) Submit(ctx context.Context, request protocol.SessionRequest) (protocol.Session, error) {
 	if ctx.Err() != nil {
@@ -51,7 +52,7 @@ func (q *queue) Submit(ctx context.Context, request protocol.SessionRequest) (pr
 	}
 	for {
 		session, err := s.run(ctx)
-		if errors.Is(err, errHolderDied) {
+		if errors.Is(err, errVoid) {
 			s.request.ID = protocol.NewID[protocol.RequestID]()
 			continue
 		}
@@ -110,6 +111,10 @@ func (s *submission) whyOver(ctx context.Context) error {
 
 func (s *submission) add(owner string) error {
 	r := s.request
+	// Redis may have been emptied since, or never have been told.
+	if s.link.store.sweeper.isVoid(r.ID) {
+		return errVoid
+	}
 	body, err := encode(r)
 	if err != nil {
 		return err
@@ -119,6 +124,8 @@ func (s *submission) add(owner string) error {
 	switch reply {
 	case replyDuplicate:
 		return queuerules.Duplicate(r.ID)
+	case replyVoid:
+		return errVoid
 	case replyFull:
 		return s.rules.Full()
 	}
@@ -133,7 +140,7 @@ func (s *submission) hear(n notice) (session protocol.Session, answered bool, er
 		return session, found || err != nil, err
 	case noticeAgain:
 		s.request = n.State.onto(s.request)
-		return session, true, errHolderDied
+		return session, true, errVoid
 	case noticeFailed:
 		answer := new(protocol.Error)
 		if err := json.Unmarshal([]byte(n.Answer), answer); err != nil {

@@ -4,9 +4,10 @@
 -- states   hash        request id -> its state
 -- bodies   hash        request id -> the request, which is never parsed here
 -- offers   hash        request id -> a session that its owner has yet to accept
+-- voids    sorted set  request id -> when it may be used again
 -- counter  integer     numbers the changes; a request's position is its first
-local members, states, bodies, offers, counter = unpack(KEYS)
-local operation, me, channels, lease, keyLife = unpack(ARGV)
+local members, states, bodies, offers, voids, counter = unpack(KEYS)
+local operation, me, channels, lease, keyLife, voidLife = unpack(ARGV)
 
 -- Redis hangs up on a subscriber that is sent too much, so larger ones are fetched.
 local maxInlineBody = 16 * 1024
@@ -61,6 +62,13 @@ local function announce(id, state)
   redis.call('PUBLISH', channels .. 'changes', cjson.encode(change))
 end
 
+-- void has the hubs stop any session that was started under this id.
+local function void(id)
+  redis.call('ZADD', voids, now() + voidLife, id)
+  redis.call('PEXPIRE', voids, keyLife)
+  redis.call('PUBLISH', channels .. 'void', id)
+end
+
 local function remove(id, state, taken)
   redis.call('HDEL', states, id)
   redis.call('HDEL', bodies, id)
@@ -69,7 +77,7 @@ local function remove(id, state, taken)
   elseif redis.call('HDEL', offers, id) == 1 then
     notify(state.holder, {kind = taken and 'taken' or 'refused'})
     if not taken then
-      redis.call('PUBLISH', channels .. 'void', id)
+      void(id)
     end
   end
 end
@@ -83,7 +91,7 @@ local function drop(member)
     local id, state = all[i], cjson.decode(all[i + 1])
     if state.holder and memberAt(state.holder) == member then
       remove(id, state)
-      redis.call('PUBLISH', channels .. 'void', id)
+      void(id)
       notify(state.owner, {kind = 'again', state = state})
     elseif memberAt(state.owner) == member then
       remove(id, state)
@@ -111,6 +119,7 @@ function operations.renew()
       drop(member)
     end
   end
+  redis.call('ZREMRANGEBYSCORE', voids, 0, now())
   redis.call('SET', counter, 0, 'NX')
   for _, key in ipairs(KEYS) do
     redis.call('PEXPIRE', key, keyLife)
@@ -131,6 +140,8 @@ function operations.add(id, state, body, maxLength)
   state = cjson.decode(state)
   if redis.call('HEXISTS', states, id) == 1 then
     return 'duplicate'
+  elseif redis.call('ZSCORE', voids, id) then
+    return 'void'
   elseif not state.position and redis.call('HLEN', states) >= tonumber(maxLength) then
     return 'full'
   end
@@ -211,4 +222,4 @@ end
 if operation ~= 'join' and not redis.call('ZSCORE', members, me) then
   return redis.error_reply('LAPSED this hub was silent for too long, or Redis was emptied')
 end
-return operations[operation](unpack(ARGV, 6)) or 'gone'
+return operations[operation](unpack(ARGV, 7)) or 'gone'

@@ -99,6 +99,17 @@ func TestARequestRegainsItsPlaceWhenItsClaimsHolderDies(t *testing.T) {
 	})
 }
 
+func TestAClaimLapsesWithRedis(t *testing.T) {
+	t.Parallel()
+	r := startRedis(t)
+	queue := queueOf(t, startStore(t, gridredis.Config{URL: r.url}), grid.QueueConfig{})
+	answered := submit(t.Context(), t, queue, "r", chrome)
+	held := claim(t, queue, "r")
+	r.kill()
+	wdtest.WantError(t, (<-answered).err, protocol.ErrUnavailable)
+	wdtest.WantError(t, held.Complete(t.Context(), protocol.Session{ID: "s"}), protocol.ErrRequestGone)
+}
+
 // Redis hangs up on a subscriber that is sent 32 MiB.
 func TestALargeRequestAndSessionDisturbNobody(t *testing.T) {
 	t.Parallel()

@@ -19,6 +19,7 @@ const (
 	replyGone      = "gone"
 	replyFull      = "full"
 	replyDuplicate = "duplicate"
+	replyVoid      = "void"
 )
 
 // state is the part of a request that changes while it is in the queue.
@@ -66,8 +67,8 @@ func (l *link) eval(ctx context.Context, operation string, args ...string) (stri
 	defer cancel()
 	n := l.store.names
 	command := []any{
-		"evalsha", script.Hash(), 6, n.members, n.states, n.bodies, n.offers, n.counter, n.sessions,
-		operation, l.member, n.channels, lease.Milliseconds(), keyLife.Milliseconds(),
+		"evalsha", script.Hash(), 7, n.members, n.states, n.bodies, n.offers, n.voids, n.counter, n.sessions,
+		operation, l.member, n.channels, lease.Milliseconds(), keyLife.Milliseconds(), voidLife.Milliseconds(),
 	}
 	for _, arg := range args {
 		command = append(command, arg)

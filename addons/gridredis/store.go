@@ -123,7 +123,7 @@ func (s *Store) Close() error {
 
 // names are those of a grid's keys and channels.
 type names struct {
-	members, states, bodies, offers, counter, sessions string
+	members, states, bodies, offers, voids, counter, sessions string
 	// channels begins each channel's name. Channels belong to no database, so it
 	// has the database's number.
 	channels string
@@ -137,7 +137,7 @@ func newNames(prefix string, db int) names {
 	base := prefix + ":" + version + ":"
 	return names{
 		members: base + "members", states: base + "queue:states", bodies: base + "queue:bodies",
-		offers: base + "queue:offers", counter: base + "queue:counter", sessions: base + "sessions",
-		channels: fmt.Sprintf("%sdb%d:", base, db),
+		offers: base + "queue:offers", voids: base + "queue:voids", counter: base + "queue:counter",
+		sessions: base + "sessions", channels: fmt.Sprintf("%sdb%d:", base, db),
 	}
 }

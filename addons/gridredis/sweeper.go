@@ -46,6 +46,15 @@ func (s *sweeper) void(id protocol.RequestID) {
 	s.wake.Set()
 }
 
+func (s *sweeper) isVoid(id protocol.RequestID) bool {
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.since[id].IsZero()
+}
+
 func (s *sweeper) run(ctx context.Context) {
 	var (
 		next  <-chan time.Time
