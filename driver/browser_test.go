@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -143,4 +144,23 @@ func TestChromiumAskedToDetachStillEndsWithItsSession(t *testing.T) {
 	requested := testenv.Chromium(t)
 	requested.Object("goog:chromeOptions")["detach"] = true
 	open(t, start(t, detectOne(t, "chrome", testenv.TempDir(t)), requested))
+}
+
+func TestChromiumsAskedForOneDebuggingPortStaySeparate(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = listener.Close()
+	requested := testenv.Chromium(t)
+	options := requested.Object("goog:chromeOptions")
+	options["args"] = append(options["args"].([]any), fmt.Sprint("--remote-debugging-port=", listener.Addr().(*net.TCPAddr).Port))
+	slot := detectOne(t, "chrome", testenv.TempDir(t))
+	for range 2 {
+		d := start(t, slot, requested)
+		script := []byte(`{"script": "return window.visits = (window.visits ?? 0) + 1", "args": []}`)
+		if reply := call(t, d, "POST", "/session/"+string(open(t, d).ID)+"/execute/sync", script); string(reply) != `{"value":1}` {
+			t.Errorf("the session has another's browser: %s", reply)
+		}
+	}
 }

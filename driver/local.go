@@ -52,6 +52,8 @@ type local struct {
 	tempDir    string
 	// detected means that the stereotype's binary is a finding, not the operator's choice.
 	detected bool
+	// count is the number of slots.
+	count int
 }
 
 func localSlots(cfg LocalConfig, detected bool) (grid.SlotConfig, error) {
@@ -68,7 +70,7 @@ func localSlots(cfg LocalConfig, detected bool) (grid.SlotConfig, error) {
 			"driver: no driver is known for the browserName %q: name its executable, or use chrome, firefox, MicrosoftEdge or safari",
 			stereotype.BrowserName())
 	}
-	l := &local{browser: b, detected: detected}
+	l := &local{browser: b, detected: detected, count: cmp.Or(cfg.Count, b.defaultCount())}
 	if l.executable, err = findExecutable(cmp.Or(cfg.Executable, b.findDriver(), b.driver)); err != nil {
 		return grid.SlotConfig{}, err
 	}
@@ -81,7 +83,7 @@ func localSlots(cfg LocalConfig, detected bool) (grid.SlotConfig, error) {
 	if stereotype.PlatformName() == "" {
 		stereotype["platformName"] = platformName(runtime.GOOS)
 	}
-	return grid.SlotConfig{Stereotype: stereotype, Count: cmp.Or(cfg.Count, b.defaultCount()), Factory: l}, nil
+	return grid.SlotConfig{Stereotype: stereotype, Count: l.count, Factory: l}, nil
 }
 
 // checkSlots returns a copy of the stereotype.
@@ -162,28 +164,45 @@ func (l *local) capabilities(stereotype, requested protocol.Capabilities) (proto
 	}
 	// It would put the browser in a process group of its own, to outlive the session.
 	delete(options, "detach")
+	if b.isChromium() {
+		args = l.withoutSharedPort(args, stereotype)
+	}
 	if !hasDisplay() {
 		args = withSwitch(args, "headless")
 	}
 	if b.isChromium() && os.Geteuid() == 0 {
 		args = withSwitch(args, "no-sandbox")
 	}
-	if len(args) > 0 {
-		options["args"] = args
+	if options["args"] = args; len(args) == 0 {
+		delete(options, "args")
 	}
 	caps[b.options] = map[string]any(options)
 	return caps, nil
 }
 
-// withSwitch adds a switch unless args has it, with any dashes and any value.
+// withoutSharedPort leaves the debugging port to the driver's choice, unless the
+// operator fixed it for a single slot. Given a port, the driver takes over whichever
+// browser listens there, which may be another session's.
+func (l *local) withoutSharedPort(args []any, stereotype protocol.Capabilities) []any {
+	own, _ := list(stereotype.Object(l.browser.options)["args"])
+	return slices.DeleteFunc(slices.Clone(args), func(arg any) bool {
+		return switchName(arg) == "remote-debugging-port" && (l.count > 1 || !slices.Contains(own, arg))
+	})
+}
+
+// withSwitch adds a switch unless args has it.
 func withSwitch(args []any, name string) []any {
-	for _, arg := range args {
-		text, _ := arg.(string)
-		if given, _, _ := strings.Cut(strings.TrimLeft(text, "-"), "="); given == name {
-			return args
-		}
+	if slices.ContainsFunc(args, func(arg any) bool { return switchName(arg) == name }) {
+		return args
 	}
 	return append(slices.Clip(args), "--"+name)
+}
+
+// switchName returns an argument without its dashes and its value.
+func switchName(arg any) string {
+	text, _ := arg.(string)
+	name, _, _ := strings.Cut(strings.TrimLeft(text, "- "), "=")
+	return strings.ToLower(name)
 }
 
 func hasDisplay() bool {

@@ -78,6 +78,19 @@ func TestHeadlessOnlyWithNoDisplayAndNoSandboxOnlyAsRoot(t *testing.T) {
 	}
 }
 
+func TestOnlyTheOperatorFixesADebuggingPortAndOnlyForOneSlot(t *testing.T) {
+	t.Setenv("DISPLAY", ":0")
+	stereotype := parse(t, `{"goog:chromeOptions": {"args": ["--no-sandbox", "--remote-debugging-port=1"]}}`)
+	for count, args := range map[int]string{1: `["--no-sandbox", "--remote-debugging-port=1"]`, 2: `["--no-sandbox"]`} {
+		slot, err := driver.Local(driver.LocalConfig{Executable: standIn(t, "chromedriver"), Stereotype: stereotype, Count: count})
+		if err != nil {
+			t.Fatal(err)
+		}
+		checkMerge(t, slot, `{"goog:chromeOptions": {"args": ["remote-debugging-port=2"]}}`,
+			`{"browserName": "chrome", "goog:chromeOptions": {"args": `+args+`}}`)
+	}
+}
+
 func TestMalformedOptionsAreRefusedBeforeALaunch(t *testing.T) {
 	slot, tempDir := standInSlot(t, "chromedriver", parse(t, `{"goog:chromeOptions": {"args": ["-a"]}}`))
 	for _, requested := range []string{`{"goog:chromeOptions": "x"}`, `{"goog:chromeOptions": {"args": "x"}}`} {

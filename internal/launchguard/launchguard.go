@@ -110,7 +110,7 @@ func (g guard) check(s scope, path string, own, asked protocol.Capabilities) err
 				return refuse("the argument --"+name+" in "+path+key, riskProgram)
 			}
 		case r == riskBinary && g.isSlotBinary(asked.Text(key)):
-		case r == riskDebugger && (asked.Bool(key) || value == "false"): // It asks for an address, and gives none.
+		case r == riskDebugger && !isAddress(asked, key):
 		default:
 			return refuse(path+key, r)
 		}
@@ -125,6 +125,11 @@ func (g guard) isSlotBinary(binary string) bool {
 		}
 	}
 	return false
+}
+
+// isAddress tells a debugger address from a flag that asks for one.
+func isAddress(object protocol.Capabilities, key string) bool {
+	return !empty(object[key]) && !object.Bool(key) && object[key] != "false"
 }
 
 func refuse(what string, r risk) error {

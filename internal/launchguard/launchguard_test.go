@@ -90,3 +90,19 @@ func TestCapabilitiesBuiltInGoAreChecked(t *testing.T) {
 		t.Errorf("error = %v", err)
 	}
 }
+
+func TestExclusive(t *testing.T) {
+	for caps, want := range map[string]bool{
+		`{"goog:chromeOptions": {"args": ["--headless", "user-data-dir=/a"]}}`:          true,
+		`{"ms:edgeOptions": {"args": ["--remote-debugging-port=9222"]}}`:                true,
+		`{"goog:chromeOptions": {"debuggerAddress": "marker"}}`:                         true,
+		`{"moz:firefoxOptions": {"args": ["-profile", "/a"]}}`:                          true,
+		`{"moz:firefoxOptions": {"profile": "a zip"}, "moz:debuggerAddress": true}`:     false,
+		`{"goog:chromeOptions": {"args": ["--headless", "--profile-directory=First"]}}`: false,
+	} {
+		var parsed protocol.Capabilities
+		if err := json.Unmarshal([]byte(caps), &parsed); err != nil || launchguard.Exclusive(parsed) != want {
+			t.Errorf("%s: want %t (%v)", caps, want, err)
+		}
+	}
+}

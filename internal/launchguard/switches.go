@@ -7,10 +7,14 @@ import (
 
 // unsafeArgument returns the name of the first unsafe switch in asked, or "".
 func unsafeArgument(firefox bool, own, asked []string) string {
-	unsafe := unsafeChromiumSwitch
 	if firefox {
-		unsafe = unsafeFirefoxSwitch
+		return findSwitch(firefox, own, asked, unsafeFirefoxSwitch)
 	}
+	return findSwitch(firefox, own, asked, unsafeChromiumSwitch)
+}
+
+// findSwitch returns the first sought name among the switches that asked adds to own, or "".
+func findSwitch(firefox bool, own, asked []string, sought func(name string) bool) string {
 	for _, argument := range asked {
 		// With no "=", the value is the next item, and may not be the slot's.
 		if strings.Contains(argument, "=") && slices.Contains(own, argument) {
@@ -26,7 +30,7 @@ func unsafeArgument(firefox bool, own, asked []string) string {
 				if end := strings.IndexAny(name, "=:\"'\x00"); end >= 0 {
 					name = name[:end]
 				}
-				if name = strings.ToLower(name); unsafe(name) {
+				if name = strings.ToLower(name); sought(name) {
 					return name
 				}
 			}
