@@ -58,6 +58,10 @@ func (f *Front) routeTo(ctx context.Context, id protocol.SessionID) (*route, err
 }
 
 func (f *Front) find(ctx context.Context, id protocol.SessionID) (protocol.Session, error) {
+	// Until its body is read, a request's own context outlives its connection.
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	defer context.AfterFunc(f.tasks.Context(), func() { giveUp(errShuttingDown()) })()
 	quick, cancel := context.WithTimeout(ctx, mapTimeout)
 	defer cancel()
 	session, err := f.cfg.Sessions.Get(quick, id)
