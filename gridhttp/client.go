@@ -140,6 +140,9 @@ func (p peer) failure(ctx context.Context, resp *http.Response) error {
 	case resp.Header[errorHeader] == nil && failure.Cause == "":
 		// Not the component's word: a proxy with nothing behind it, or some other server.
 		return p.unavailable(ctx, errors.New(failure.Message))
+	case failure.Cause == protocol.ErrUnauthorized || failure.Cause == protocol.ErrForbidden:
+		// Passed on as it is, the refusal would seem to be of whoever called this side.
+		failure.Message = fmt.Sprintf("the %s at %s: %s", p.role, &p.base, failure.Message)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 const (
 	queueListPath = QueuePath + "queue"
 	overviewPath  = "/se/grid/overview"
+	nodesPath     = "/se/grid/nodes"
 	endPath       = "/se/grid/end/"
 )
 
@@ -27,6 +28,7 @@ type Overview struct {
 // passes every other request to next.
 //
 //	GET    /se/grid/overview                        an [Overview]
+//	GET    /se/grid/nodes                           the nodes, as [Operator.Nodes] gives them
 //	GET    /se/grid/distributor/status              the nodes, in Selenium's spelling
 //	GET    /se/grid/newsessionqueue/queue           the waiting requests
 //	DELETE /se/grid/newsessionqueue/queue           clear the queue
@@ -55,6 +57,7 @@ func OperatorHandler(parts grid.Parts, access grid.Access, cfg HandlerConfig, ne
 	}
 	o := operator{parts}
 	handle("GET "+overviewPath, false, query(o.overview))
+	handle("GET "+nodesPath, false, query(o.nodes))
 	handle("GET "+DistributorPath+"status", false, query(o.seleniumNodes))
 	handle("GET "+queueListPath, false, query(o.waiting))
 	handle("DELETE "+queueListPath, true, http.HandlerFunc(o.clearQueue))
@@ -86,6 +89,23 @@ func (o operator) overview(r *http.Request, _ none) (Overview, error) {
 	}
 	status, err := o.Distributor.Status(r.Context())
 	return Overview{Nodes: status.Nodes, Queue: queue}, err
+}
+
+// settled returns once the distributor has heard from all its nodes, which is when
+// it will say that a session is unknown.
+func (o operator) settled(ctx context.Context) error {
+	if _, err := o.Distributor.Locate(ctx, protocol.NewID[protocol.SessionID]()); !errors.Is(err, protocol.ErrInvalidSessionID) {
+		return err
+	}
+	return nil
+}
+
+func (o operator) nodes(r *http.Request, _ none) ([]protocol.NodeStatus, error) {
+	if err := o.settled(r.Context()); err != nil {
+		return nil, err
+	}
+	status, err := o.Distributor.Status(r.Context())
+	return status.Nodes, err
 }
 
 func (o operator) waiting(r *http.Request, _ none) ([]protocol.SessionRequest, error) {
@@ -120,7 +140,13 @@ func (o operator) clearQueue(w http.ResponseWriter, r *http.Request) {
 
 func (o operator) drain(w http.ResponseWriter, r *http.Request) {
 	draining := r.Method == http.MethodPost
-	switch err := o.Distributor.SetDraining(r.Context(), nodeID(r), draining); {
+	err := o.Distributor.SetDraining(r.Context(), nodeID(r), draining)
+	if errors.Is(err, protocol.ErrUnknownNode) {
+		if err = o.settled(r.Context()); err == nil {
+			err = o.Distributor.SetDraining(r.Context(), nodeID(r), draining)
+		}
+	}
+	switch {
 	case errors.Is(err, protocol.ErrUnknownNode):
 		// Selenium's pre-stop scripts expect a 200 here.
 		writeJSON(w, http.StatusOK, outcome[bool]{Message: "Unable to drain node. " + protocol.AsError(err).Message})
@@ -142,9 +168,16 @@ func (c *Client) Operator(url string) (*Operator, error) {
 	return orNil(&Operator{p}, err)
 }
 
-// Overview returns the grid's nodes and its queue.
+// Overview returns the grid's nodes and its queue, at once. Just after a restart of
+// the distributor it may lack some nodes.
 func (o *Operator) Overview(ctx context.Context) (Overview, error) {
 	return get[Overview](ctx, o.peer, overviewPath)
+}
+
+// Nodes returns the grid's nodes. It waits while a restarted distributor relearns
+// them, so a node that it lacks has left. It works while the queue is down.
+func (o *Operator) Nodes(ctx context.Context) ([]protocol.NodeStatus, error) {
+	return get[[]protocol.NodeStatus](ctx, o.peer, nodesPath)
 }
 
 // SetDraining is [grid.Distributor]'s.

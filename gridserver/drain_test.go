@@ -195,3 +195,23 @@ func TestShutdownEndsSessionsThatOutlastIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOperatorWaitsWhileTheHubRelearnsItsNodes(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		hub, node := c.hub(), c.node("a")
+		c.client.Open(chrome)
+		restart := func() {
+			node.freeze()
+			hub.kill()
+			hub = hub.again()
+			time.AfterFunc(time.Second, node.thaw)
+		}
+		restart()
+		if nodes, err := c.operator().Nodes(c.Context()); err != nil || len(nodes) != 1 {
+			c.Errorf("Nodes gave %d nodes, %v", len(nodes), err)
+		}
+		restart()
+		c.ok(c.operator().SetDraining(c.Context(), node.Node().ID(), true))
+		c.untilShown(0, node, protocol.Draining)
+	})
+}

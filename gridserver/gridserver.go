@@ -55,8 +55,8 @@ type Config struct {
 	PathPrefix string
 
 	// Secret is what the components of one grid know each other by. A router with
-	// credentials needs one, unless it is Standalone: clients' credentials never
-	// open the routes between components.
+	// credentials needs one that differs from them, unless it is Standalone: clients'
+	// credentials never open the routes between components.
 	Secret string
 	// AllowUnauthenticated lets other machines in where credentials or the Secret
 	// are not set. Whoever can reach the port then commands the grid's browsers.

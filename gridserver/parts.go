@@ -33,6 +33,7 @@ func (c Config) copy() Config {
 }
 
 func (s *Server) check() error {
+	access := s.cfg.Router.Access
 	switch {
 	case s.role == 0 || s.role&^Standalone != 0:
 		return fmt.Errorf("gridserver: %#x is not a set of roles", uint8(s.role))
@@ -43,9 +44,14 @@ func (s *Server) check() error {
 	case strings.TrimSpace(s.cfg.Secret) != s.cfg.Secret || strings.ContainsFunc(s.cfg.Secret, unicode.IsControl):
 		return errors.New("gridserver: the Secret (--registration-secret) travels in a header, " +
 			"so it cannot hold a line break or other control character, nor begin or end with a space")
-	case s.role.Has(Router) && s.role != Standalone && s.cfg.Router.Access.HasCredentials() && s.cfg.Secret == "":
+	case s.role.Has(Router) && s.role != Standalone && access.HasCredentials() && s.cfg.Secret == "":
 		return errors.New("gridserver: a grid with a password needs a Secret (--registration-secret) too, " +
 			"or the routes between its components would let anyone past the password")
+	case s.role.Has(Router) && s.role != Standalone && s.cfg.Secret != "" && (s.cfg.Secret == access.Password || s.cfg.Secret == access.Token):
+		return errors.New("gridserver: the Secret (--registration-secret) must differ from the clients' password and token, " +
+			"or each client could use the routes between components")
+	case s.cfg.TLS != nil && len(s.cfg.TLS.Certificates) == 0 && s.cfg.TLS.GetCertificate == nil && s.cfg.TLS.GetConfigForClient == nil:
+		return errors.New("gridserver: TLS has no certificate to serve; ClientTLS is the one for calling other components")
 	}
 	return nil
 }

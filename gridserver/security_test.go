@@ -123,7 +123,7 @@ func TestProbesNeedNoSecret(t *testing.T) {
 }
 
 var (
-	operatorReads   = []string{"GET /se/grid/overview", "GET /se/grid/newsessionqueue/queue", "GET /wd/hub/se/grid/distributor/status"}
+	operatorReads   = []string{"GET /se/grid/overview", "GET /se/grid/nodes", "GET /se/grid/newsessionqueue/queue", "GET /wd/hub/se/grid/distributor/status"}
 	operatorChanges = []string{
 		"DELETE /se/grid/newsessionqueue/queue", "POST /se/grid/distributor/node/x/drain", "DELETE /se/grid/distributor/node/x/drain",
 		"DELETE /se/grid/distributor/node/x", "POST /se/grid/end/x",
@@ -181,15 +181,29 @@ func TestACommandCannotBorrowTheSecret(t *testing.T) {
 	})
 }
 
-func TestAPasswordNeedsASecretWhereThereAreInternalRoutes(t *testing.T) {
+func TestAPasswordNeedsASecretOfItsOwnWhereThereAreInternalRoutes(t *testing.T) {
 	for _, role := range []gridserver.Role{gridserver.Hub, gridserver.Router} {
 		for _, access := range []grid.Access{{Username: "ci", Password: password}, {Token: password}} {
-			cfg := gridserver.Config{Router: grid.RouterConfig{Access: access}, AllowUnauthenticated: true}
-			if _, err := gridserver.New(role, cfg); err == nil || !strings.Contains(err.Error(), "--registration-secret") {
-				t.Errorf("role %#x with no secret: %v", role, err)
+			for _, secret := range []string{"", password} {
+				cfg := gridserver.Config{Router: grid.RouterConfig{Access: access}, Secret: secret, AllowUnauthenticated: true}
+				if _, err := gridserver.New(role, cfg); err == nil || !strings.Contains(err.Error(), "--registration-secret") {
+					t.Errorf("role %#x with the secret %q: %v", role, secret, err)
+				}
 			}
 		}
 	}
+}
+
+func TestARefusalNamesTheComponentWhoseSecretDiffers(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		queue := c.separately()["queue"]
+		queue.kill()
+		queue.again(withSecret("another"))
+		_, err := c.operator().Overview(c.Context())
+		wdtest.WantError(c, err, protocol.ErrUnauthorized, "the queue at "+urlOf("queue"))
+		_, err = c.ask().Wait()
+		c.wantText("the client's error", fmt.Sprint(err), "the queue at "+urlOf("queue"), "--registration-secret")
+	})
 }
 
 // labelled is an in-memory listener that claims an address beyond loopback.

@@ -96,3 +96,10 @@ func TestANodeIsToldOfAFaultInTLS(t *testing.T) {
 		})
 	}
 }
+
+func TestTLSWithNoCertificateIsRefusedAtTheStart(t *testing.T) {
+	_, err := gridserver.StartHub(t.Context(), gridserver.Config{TLS: &tls.Config{RootCAs: x509.NewCertPool()}})
+	if !strings.Contains(fmt.Sprint(err), "no certificate") {
+		t.Errorf("got %v", err)
+	}
+}
