@@ -115,7 +115,8 @@ func StartStandalone(ctx context.Context, cfg Config) (*Server, error) {
 
 // NewStandalone returns a whole grid that is running but has no listener: it is a
 // handler for a server of your own, under any prefix. Requests that do not come
-// over loopback need credentials, as in [Config.Addr].
+// over loopback need credentials, as in [Config.Addr]. The server's WriteTimeout does
+// not apply to them, as the grid has a limit for each wait.
 func NewStandalone(cfg Config) (*Server, error) { return New(Standalone, cfg) }
 
 // StartHub starts a hub, whose one port serves both clients and nodes.

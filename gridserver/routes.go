@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/gridhttp"
@@ -87,6 +88,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 
 // ServeHTTP serves all that the server's listener does.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.listener == nil {
+		// Past another server's WriteTimeout, a command would run and lose its reply.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
+	}
 	// Not /session, for one, if the prefix is /se.
 	if rest, ok := strings.CutPrefix(r.URL.Path, s.prefix); ok && s.prefix != "" && (rest == "" || rest[0] == '/') {
 		http.StripPrefix(s.prefix, s.handler).ServeHTTP(w, r)

@@ -105,9 +105,11 @@ func TestAStandaloneIsOnLoopbackAndRefusesAtOnce(t *testing.T) {
 	wdtest.WantError(t, err, protocol.ErrNoMatch, "safari", "chrome")
 }
 
-func TestAnEmbeddingServersTimeoutsDoNotCutTheQueue(t *testing.T) {
+func TestAnEmbeddingServersTimeoutsCutNeitherTheQueueNorACommand(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		browsers, err := gridserver.NewStandalone(gridserver.Config{Node: oneSlot(fake.New())})
+		driver := fake.New()
+		driver.Handle("GET /session/{id}/title", fake.Delay(time.Minute, fake.Reply("slow")))
+		browsers, err := gridserver.NewStandalone(gridserver.Config{Node: oneSlot(driver)})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -119,7 +121,7 @@ func TestAnEmbeddingServersTimeoutsDoNotCutTheQueue(t *testing.T) {
 		client := wdtest.Client{T: t, URL: "http://localhost:4444", HTTP: &http.Client{Transport: &http.Transport{DialContext: listener.Dial}}}
 
 		first, second := client.Open(chrome), client.Ask(chrome)
-		time.Sleep(time.Minute)
+		first.Must(http.MethodGet, "/title", "")
 		first.Quit()
 		if _, err := second.Wait(); err != nil {
 			t.Error(err)
