@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -19,10 +20,14 @@ import (
 	"github.com/wdgrid/grid/internal/wdtest"
 )
 
-// writeCertificate returns a file with a self-signed certificate for 127.0.0.1 and its key.
-func writeCertificate(t *testing.T) string {
+// writeCertificate returns a file with a self-signed certificate and its key. It is
+// for the names, or with none for 127.0.0.1.
+func writeCertificate(t *testing.T, names ...string) string {
 	public, private, keyErr := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: names}
+	if len(names) == 0 {
+		template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
+	}
 	certificate, certificateErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	key, encodingErr := x509.MarshalPKCS8PrivateKey(private)
 	path := filepath.Join(t.TempDir(), "grid.pem")
@@ -48,5 +53,20 @@ func TestNodeAndOperatorReachAHubOverMutualTLS(t *testing.T) {
 	})
 	if out, err := exec.Command(proctest.Binary(t), status...).CombinedOutput(); err == nil {
 		t.Errorf("a caller with no certificate got:\n%s", out)
+	}
+}
+
+func TestAnOperatorReachesAnHTTPSHubByItsOwnFile(t *testing.T) {
+	for _, name := range []string{"grid.example", "*.grid.example"} {
+		certificate := writeCertificate(t, name)
+		hub := proctest.Start(t, "hub", "--https-certificate", certificate, "--https-private-key", certificate)
+		file := filepath.Join(t.TempDir(), "hub.toml")
+		text := fmt.Sprintf("[server]\nport = %s\nhttps-certificate = %[2]q\nhttps-private-key = %[2]q", strings.TrimPrefix(hub.URL, "https://127.0.0.1:"), certificate)
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if out := command(t, "status", "--config", file); !strings.Contains(out, "0 nodes") {
+			t.Errorf("with a certificate for %s: %s", name, out)
+		}
 	}
 }

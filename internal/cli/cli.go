@@ -17,6 +17,7 @@ import (
 	"github.com/wdgrid/grid/gridserver"
 	"github.com/wdgrid/grid/internal/buildinfo"
 	"github.com/wdgrid/grid/internal/settings"
+	"github.com/wdgrid/grid/protocol"
 )
 
 // Process is what the command gets from the operating system.
@@ -74,7 +75,10 @@ func Run(ctx context.Context, p Process) int {
 		return 0
 	}
 	for line := range strings.Lines(err.Error()) {
-		fmt.Fprintln(p.Stderr, "wdgrid:", printable(strings.TrimPrefix(strings.TrimSpace(line), "gridserver: ")))
+		for _, noise := range []string{"gridserver: ", string(protocol.ErrUnknown) + ": "} {
+			line = strings.TrimPrefix(line, noise)
+		}
+		fmt.Fprintln(p.Stderr, "wdgrid:", printable(strings.TrimSpace(line)))
 	}
 	if errors.As(err, new(usageError)) {
 		return exitUsage

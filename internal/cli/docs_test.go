@@ -17,9 +17,10 @@ import (
 var (
 	codeBlock = regexp.MustCompile("(?ms)^```(sh|toml)\n(.*?)^```")
 	// A file's first line may name it, as in "# hub.toml".
-	fileName  = regexp.MustCompile(`^# (([\w-]+)\.toml)\n`)
-	shellWord = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^\s'"])+`)
-	quoted    = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
+	fileName   = regexp.MustCompile(`^# (([\w-]+)\.toml)\n`)
+	shellWord  = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^\s'"])+`)
+	assignment = regexp.MustCompile(`(?m)^(\w+)='([^']*)'$`)
+	quoted     = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
 )
 
 func TestEveryDocumentedExampleLoads(t *testing.T) {
@@ -41,6 +42,9 @@ func TestEveryDocumentedExampleLoads(t *testing.T) {
 						name, role = match[1], strings.Replace(match[2], "grid", role, 1)
 					}
 					script = "wdgrid " + role + " --config " + writeFile(t, name, script)
+				}
+				for _, set := range assignment.FindAllStringSubmatch(script, -1) {
+					script = strings.ReplaceAll(script, "$"+set[1], set[2])
 				}
 				for line := range strings.Lines(strings.ReplaceAll(script, "\\\n", " ")) {
 					if environ, args := splitCommand(line); len(args) > 0 {

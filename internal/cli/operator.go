@@ -28,8 +28,12 @@ type console struct {
 	asJSON *bool
 }
 
-// operate returns an action that runs work on the first hub that answers.
-func operate(flags *pflag.FlagSet, work func(ctx context.Context, c console, now gridhttp.Overview, words []string) error) action {
+// operate returns an action that asks each hub in turn, and runs work on the first
+// answer. A command asks only for what it needs, so that it works while the rest
+// of the grid is down.
+func operate[Answer any](flags *pflag.FlagSet, ask func(*gridhttp.Operator, context.Context) (Answer, error),
+	work func(ctx context.Context, c console, answer Answer, words []string) error,
+) action {
 	asJSON := flags.Bool("json", false, "Print JSON.")
 	return func(ctx context.Context, p Process, s *settings.Settings, words []string) error {
 		printWarnings(p, s)
@@ -37,27 +41,34 @@ func operate(flags *pflag.FlagSet, work func(ctx context.Context, c console, now
 		if err != nil {
 			return err
 		}
+		hubs, guessed := s.Remote.Hubs, len(s.Remote.Hubs) == 0
+		if guessed {
+			hubs = []string{ownURL(s)}
+			if err := expectOwnCertificate(config.TLS, s); err != nil {
+				return err
+			}
+		}
 		client := gridhttp.NewClient(config)
 		defer client.Close()
-		hubs := s.Remote.Hubs
-		if len(hubs) == 0 {
-			hubs = []string{ownURL(s)}
-		}
-		return untilSignal(ctx, p, func(ctx context.Context) error {
+		return advise(untilSignal(ctx, p, func(ctx context.Context) error {
 			var failures []error
 			for _, hub := range hubs {
 				c := console{url: hub, out: p.Stdout, asJSON: asJSON}
 				if c.Operator, err = client.Operator(hub); err != nil {
 					return err
 				}
-				now, err := c.Overview(ctx)
+				answer, err := ask(c.Operator, ctx)
 				if err == nil {
-					return work(ctx, c, now, words)
+					return work(ctx, c, answer, words)
+				}
+				// Otherwise the hub answered, about another part of the grid.
+				if guessed && errors.Is(err, protocol.ErrUnavailable) && strings.Contains(err.Error(), hub) {
+					err = fmt.Errorf("%w\nif the grid is elsewhere, give its URL with --hub", err)
 				}
 				failures = append(failures, err)
 			}
-			return advise(errors.Join(failures...))
-		})
+			return errors.Join(failures...)
+		}))
 	}
 }
 
@@ -88,11 +99,8 @@ func untilSignal(ctx context.Context, p Process, work func(context.Context) erro
 }
 
 func advise(err error) error {
-	switch {
-	case errors.Is(err, protocol.ErrUnauthorized):
+	if errors.Is(err, protocol.ErrUnauthorized) {
 		return fmt.Errorf("%w\ngive --registration-secret, --token, or --username and --password", err)
-	case errors.Is(err, protocol.ErrUnavailable):
-		return fmt.Errorf("%w\nif the grid is elsewhere, give its URL with --hub", err)
 	}
 	return err
 }
@@ -109,7 +117,7 @@ func report[T any](c console, result T, text string) error {
 }
 
 func prepareStatus(flags *pflag.FlagSet) action {
-	show := operate(flags, func(_ context.Context, c console, now gridhttp.Overview, _ []string) error {
+	show := operate(flags, (*gridhttp.Operator).Overview, func(_ context.Context, c console, now gridhttp.Overview, _ []string) error {
 		now.Nodes, now.Queue = append([]protocol.NodeStatus{}, now.Nodes...), append([]protocol.SessionRequest{}, now.Queue...)
 		return report(c, now, statusText(c.url, now, time.Now()))
 	})
@@ -138,8 +146,12 @@ func needWords(what string, act action) action {
 	}
 }
 
-// drainPoll is how often drain --wait looks at the grid.
-const drainPoll = 200 * time.Millisecond
+const (
+	// drainPoll is how often drain --wait looks at the grid.
+	drainPoll = 200 * time.Millisecond
+	// drainPatience is how long it waits for a hub that has stopped answering.
+	drainPatience = time.Minute
+)
 
 func prepareDrain(flags *pflag.FlagSet) action {
 	cancel := flags.Bool("cancel", false, "Call the drain off.")
@@ -150,11 +162,11 @@ func prepareDrain(flags *pflag.FlagSet) action {
 		Draining bool            `json:"draining"`
 		Sessions int             `json:"sessions"`
 	}
-	return needWords("node", operate(flags, func(ctx context.Context, c console, now gridhttp.Overview, words []string) error {
+	return needWords("node", operate(flags, (*gridhttp.Operator).Nodes, func(ctx context.Context, c console, all []protocol.NodeStatus, words []string) error {
 		if *cancel && *wait {
 			return usageError{errors.New("--wait does not go with --cancel")}
 		}
-		nodes, err := pickAll(words, "node", now.Nodes, func(node protocol.NodeStatus) (string, []string) {
+		nodes, err := pickAll(words, "node", all, func(node protocol.NodeStatus) (string, []string) {
 			_, address, _ := strings.Cut(node.ExternalURL, "://")
 			return string(node.NodeID), []string{node.ExternalURL, node.ExternalURL + "/", address}
 		})
@@ -165,7 +177,7 @@ func prepareDrain(flags *pflag.FlagSet) action {
 		var failures []error
 		for _, node := range nodes {
 			if err := c.SetDraining(ctx, node.NodeID, !*cancel); err != nil {
-				failures = append(failures, advise(err))
+				failures = append(failures, err)
 				continue
 			}
 			state := "is draining, with " + plural(node.SessionCount(), "session") + " to finish"
@@ -183,17 +195,23 @@ func prepareDrain(flags *pflag.FlagSet) action {
 }
 
 func (c console) waitUntilGone(ctx context.Context, nodes []protocol.NodeStatus) error {
-	for {
-		now, err := c.Overview(ctx)
-		if err != nil {
+	for answered := time.Now(); ; lifecycle.Sleep(ctx, drainPoll) {
+		left, err := c.Nodes(ctx)
+		if errors.Is(err, protocol.ErrUnavailable) && time.Since(answered) < drainPatience {
+			continue
+		}
+		answered = time.Now()
+		left = slices.DeleteFunc(left, func(present protocol.NodeStatus) bool {
+			return !slices.ContainsFunc(nodes, func(node protocol.NodeStatus) bool { return node.NodeID == present.NodeID })
+		})
+		if err != nil || len(left) == 0 {
 			return err
 		}
-		if !slices.ContainsFunc(now.Nodes, func(present protocol.NodeStatus) bool {
-			return slices.ContainsFunc(nodes, func(node protocol.NodeStatus) bool { return node.NodeID == present.NodeID })
-		}) {
-			return nil
+		for _, node := range left {
+			if node.Availability == protocol.Up {
+				return fmt.Errorf("the drain of the node at %s was called off", node.ExternalURL)
+			}
 		}
-		lifecycle.Sleep(ctx, drainPoll)
 	}
 }
 
@@ -201,8 +219,8 @@ func prepareStopSession(flags *pflag.FlagSet) action {
 	type result struct {
 		Stopped []protocol.SessionID `json:"stopped"`
 	}
-	return needWords("session", operate(flags, func(ctx context.Context, c console, now gridhttp.Overview, words []string) error {
-		sessions, err := pickAll(words, "session", sessionsOf(now), func(s protocol.Session) (string, []string) { return string(s.ID), nil })
+	return needWords("session", operate(flags, (*gridhttp.Operator).Nodes, func(ctx context.Context, c console, all []protocol.NodeStatus, words []string) error {
+		sessions, err := pickAll(words, "session", sessionsOf(all), func(s protocol.Session) (string, []string) { return string(s.ID), nil })
 		if err != nil {
 			return err
 		}
@@ -210,7 +228,7 @@ func prepareStopSession(flags *pflag.FlagSet) action {
 		var failures []error
 		for _, session := range sessions {
 			if err := c.StopSession(ctx, session.ID); err != nil {
-				failures = append(failures, advise(err))
+				failures = append(failures, err)
 				continue
 			}
 			stopped, text = append(stopped, session.ID), text+"Session "+printable(string(session.ID))+" has ended.\n"
@@ -223,11 +241,7 @@ func prepareClearQueue(flags *pflag.FlagSet) action {
 	type result struct {
 		Cleared int `json:"cleared"`
 	}
-	return operate(flags, func(ctx context.Context, c console, _ gridhttp.Overview, _ []string) error {
-		n, err := c.ClearQueue(ctx)
-		if err != nil {
-			return advise(err)
-		}
+	return operate(flags, (*gridhttp.Operator).ClearQueue, func(_ context.Context, c console, n int, _ []string) error {
 		return report(c, result{n}, "Cleared "+plural(n, "request")+".\n")
 	})
 }

@@ -70,7 +70,9 @@ func TestStatusOfAnEmptyGridSaysHowToAddANode(t *testing.T) {
 func TestOperatorsTryEachHub(t *testing.T) {
 	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer broken.Close()
-	wdgrid(t, "status", broken.URL).want(t, exitFailure, broken.URL, `give its URL with --hub`)
+	wdgrid(t, "status", broken.URL).want(t, exitFailure, `^wdgrid: the grid at `+broken.URL+`.*\n$`)
+	file := writeFile(t, filepath.Join(t.TempDir(), "hub.toml"), "server.port = "+strings.TrimPrefix(broken.URL, "http://127.0.0.1:"))
+	wdgrid(t, "status", "--config", file).want(t, exitFailure, broken.URL, `give its URL with --hub`)
 	wdgrid(t, "status", "--hub", broken.URL, "--hub", oneSlotGrid(t).URL).want(t, 0, `1 node`)
 }
 
@@ -116,8 +118,15 @@ func TestDrainCanBeCalledOffOrAwaited(t *testing.T) {
 	awaitState(protocol.Up)
 
 	done := make(chan result, 1)
-	go func() { done <- wdgrid(t, "drain", "--hub", c.URL, "--wait", string(node.NodeID)) }()
-	awaitState(protocol.Draining)
+	drainAndWait := func() {
+		go func() { done <- wdgrid(t, "drain", "--hub", c.URL, "--wait", string(node.NodeID)) }()
+		awaitState(protocol.Draining)
+	}
+	drainAndWait()
+	wdgrid(t, "drain", "--hub", c.URL, "--cancel", string(node.NodeID)).want(t, 0)
+	(<-done).want(t, exitFailure, `was called off`)
+
+	drainAndWait()
 	if len(done) > 0 {
 		t.Error("drain --wait returned while a session ran")
 	}

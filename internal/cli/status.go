@@ -27,7 +27,7 @@ func statusText(url string, grid gridhttp.Overview, now time.Time) string {
 			fmt.Sprintf("%d/%d", node.SessionCount(), node.MaxSessionCount), slotsText(node.Slots), node.LastError,
 		})
 	}
-	for _, session := range sessionsOf(grid) {
+	for _, session := range sessionsOf(grid.Nodes) {
 		sessions = append(sessions, []string{
 			string(session.ID), describe(session.Capabilities), shortID(session.NodeID), age(session.StartTime),
 			session.Identity, session.Capabilities.Text("se:name"),
@@ -54,8 +54,8 @@ func statusText(url string, grid gridhttp.Overview, now time.Time) string {
 }
 
 // sessionsOf returns the running sessions, oldest first.
-func sessionsOf(grid gridhttp.Overview) (sessions []protocol.Session) {
-	for _, node := range grid.Nodes {
+func sessionsOf(nodes []protocol.NodeStatus) (sessions []protocol.Session) {
+	for _, node := range nodes {
 		for _, slot := range node.Slots {
 			if slot.Session != nil && slot.Session.ID != "" {
 				session := *slot.Session

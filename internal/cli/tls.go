@@ -34,6 +34,29 @@ func clientTLS(s *settings.Settings) (*tls.Config, error) {
 	return &tls.Config{Certificates: certificates, RootCAs: roots}, cmp.Or(certificateErr, poolErr)
 }
 
+// expectOwnCertificate is for a command that has a hub's file. It calls the hub by
+// its listening address, which the hub's certificate need not name.
+func expectOwnCertificate(config *tls.Config, s *settings.Settings) error {
+	own, err := loadCertificate("--https-certificate", s.TLS.Certificate, s.TLS.PrivateKey)
+	if len(own) == 0 {
+		return err
+	}
+	leaf := own[0].Leaf
+	if len(leaf.DNSNames) > 0 {
+		config.ServerName = leaf.DNSNames[0]
+	} else if len(leaf.IPAddresses) > 0 {
+		config.ServerName = leaf.IPAddresses[0].String()
+	}
+	if config.RootCAs == nil {
+		// The file may have been renewed since the hub read it.
+		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			return err
+		}
+	}
+	config.RootCAs.AddCert(leaf)
+	return nil
+}
+
 func loadCertificate(flag, path, keyPath string) ([]tls.Certificate, error) {
 	if path == "" {
 		return nil, nil
