@@ -145,6 +145,7 @@ func (l *loader) complete() {
 	if l.Events.Publish == "" && l.Events.Bind && l.Command&ownBus == 0 {
 		l.warn("%s has no effect without --publish-events and --subscribe-events", l.where("events.bind"))
 	}
+	l.warnOfUnusedURLs()
 	if l.Command&(Hub|Distributor) != 0 {
 		l.completeRecovery()
 	}
@@ -156,6 +157,26 @@ func (l *loader) complete() {
 	}
 	if len(l.Remote.Hubs) > 1 && l.Command != Node && l.Command != Operator {
 		l.fail(l.where("node.hub"), errors.New("only a node can have several hubs"))
+	}
+}
+
+// warnOfUnusedURLs names each component's URL whose place another setting takes.
+func (l *loader) warnOfUnusedURLs() {
+	remote := l.Remote
+	unused := func(key string, given bool, winner string) {
+		if given {
+			l.warn("%s has no effect beside --%s", l.where(key), l.row(winner).flag)
+		}
+	}
+	switch {
+	case l.Redis.URL != "":
+		unused("events.url", remote.EventBus != "", "redis.url")
+		unused("sessions.host", remote.Sessions.URL != "", "redis.url")
+		unused("sessionqueue.host", remote.Queue.URL != "", "redis.url")
+	case l.Events.Publish != "":
+		unused("events.url", remote.EventBus != "", "events.publish")
+	case l.Command == Node:
+		unused("node.hub", remote.EventBus != "" && len(remote.Hubs) > 0, "events.url")
 	}
 }
 

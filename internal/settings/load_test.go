@@ -211,3 +211,21 @@ func TestNoTwoSettingsShareAName(t *testing.T) {
 		}
 	}
 }
+
+func TestAURLThatIsNotUsedGetsAWarning(t *testing.T) {
+	const zmq = " --publish-events tcp://b:4442 --subscribe-events tcp://b:4443"
+	for _, c := range []struct {
+		command    Command
+		line, want string
+	}{
+		{Node, "--hub a --event-bus b", "--hub has no effect beside --event-bus"},
+		{Node, "--event-bus a" + zmq, "--event-bus has no effect beside --publish-events"},
+		{Router, "--sessions a --redis-url redis://b", "--sessions has no effect beside --redis-url"},
+		{Distributor, "--sessionqueue a --redis-url redis://b", "--sessionqueue has no effect beside --redis-url"},
+		{Distributor, "--event-bus a --redis-url redis://b", "--event-bus has no effect beside --redis-url"},
+	} {
+		if s, err := loadLine(c.command, c.line); err != nil || len(s.Warnings) != 1 || s.Warnings[0] != c.want {
+			t.Errorf("%s %s: warnings %q, %v", c.command, c.line, s.Warnings, err)
+		}
+	}
+}
