@@ -77,21 +77,29 @@ func TestInChromium(t *testing.T) {
 	browser := viewer{g.client.Open(caps), g.client.URL + "/ui/#/"}
 	browser.visit(g.client.URL)
 	run := func(name string, test func(*testing.T, viewer, wdtest.Client)) {
-		t.Run(name, func(t *testing.T) {
+		passed := t.Run(name, func(t *testing.T) {
 			v := browser.in(t)
 			test(t, v, v.Client)
 		})
+		if !passed {
+			t.FailNow() // The next would queue behind the sessions that this one left.
+		}
 	}
 
 	run("the page updates by itself", func(t *testing.T, v viewer, client wdtest.Client) {
 		v.sees(".capacity", "0 of 2 in use")
 		first, second := client.Open(named("fake", "first")), client.Open(named("fake", "second"))
 		v.sees(".capacity", "2 of 2 in use")
-		v.click(`#nav [href="#/queue"]`)
 		third := client.Ask(named("fake", "third"))
+		// Its owner looks for it by name, from the first page.
+		v.keys("main", "/")
+		v.keys(".search:focus", "third")
+		v.sees(".note", "1 request waiting for a slot")
+		v.click(".note a")
 		v.sees("tbody tr", "All matching slots are busy")
 		first.Quit()
-		v.sees("main", "Nobody is waiting")
+		v.click(".nothing a")
+		v.sees("tbody a", "third")
 		s, err := third.Wait()
 		if err != nil {
 			t.Fatal(err)
@@ -102,7 +110,9 @@ func TestInChromium(t *testing.T) {
 
 	run("a request that no slot matches is explained in words", func(t *testing.T, v viewer, client wdtest.Client) {
 		_, _ = client.Try(t.Context(), named("safari", "cannot run"))
-		v.visit(v.page + "queue")
+		v.visit(v.page + "sessions?q=cannot")
+		v.sees(".note", "1 request that got no session")
+		v.click(".note a")
 		v.sees(`[data-key="Recently failed"]`, "slot matches Safari")
 	})
 

@@ -22,6 +22,9 @@ const (
 	maxPicture = 64 << 20
 )
 
+var errNoWayPast = protocol.ErrTimeout.Errorf(
+	"the driver is busy with a command; to take a picture past it, a session needs the capability %s: true", protocol.BiDiKey)
+
 // picture is what a browser shows.
 type picture struct {
 	png []byte
@@ -34,7 +37,7 @@ func (s *site) servePicture(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	shot, err := s.picture(ctx, protocol.SessionID(r.PathValue("id")))
 	if err != nil {
-		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
+		if !errors.Is(err, errNoWayPast) && (ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)) {
 			err = protocol.ErrTimeout.Errorf("the browser gave no picture within %s: it is busy with a command, or its page has frozen", pictureTimeout)
 		}
 		protocol.WriteError(w, err)
@@ -72,7 +75,9 @@ func (s *site) picture(ctx context.Context, id protocol.SessionID) (picture, err
 			"the page has a dialog open, which taking a picture would close; it says %q", wdcommand.Shown(text, maxDetail))
 	case asking.Err() != nil && socket != nil:
 		return socket.picture(ctx, node, id)
-	case asking.Err() != nil || errors.Is(err, protocol.ErrUnavailable):
+	case asking.Err() != nil:
+		return picture{}, errNoWayPast
+	case errors.Is(err, protocol.ErrUnavailable):
 		return picture{}, err
 	}
 	png, err := look[[]byte](ctx, node, id, "/screenshot")

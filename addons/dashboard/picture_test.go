@@ -42,7 +42,7 @@ func TestADriverThatGivesNoPictureIsGivenUpOn(t *testing.T) {
 		g.Fake.Handle("GET /session/{id}/alert/text", fake.Hang())
 		s := g.client.Open(named("firefox", "frozen"))
 		_, err := takePicture(s)
-		wdtest.WantError(t, err, protocol.ErrTimeout, "busy with a command")
+		wdtest.WantError(t, err, protocol.ErrTimeout, "busy with a command; to take a picture past it, a session needs the capability webSocketUrl")
 		if err := s.Ping(); err != nil {
 			t.Errorf("the session did not survive: %v", err)
 		}

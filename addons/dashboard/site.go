@@ -122,10 +122,16 @@ type setup struct {
 	ReadOnly          bool   `json:"readOnly,omitempty"`
 	NodesNeedSecret   bool   `json:"nodesNeedSecret,omitempty"`
 	ActionsNeedSecret bool   `json:"actionsNeedSecret,omitempty"`
+	// Shared is set where other routers may carry commands that this one does not see.
+	Shared bool `json:"shared,omitempty"`
 }
 
 func view[View any](s *site, build func(*http.Request, *snapshot) (View, error)) http.Handler {
-	about := setup{buildinfo.Version(), s.standalone, s.cfg.ReadOnly, s.nodesNeedSecret, s.actionSecret != ""}
+	_, ownQueue := s.parts.Queue.(*grid.MemoryQueue)
+	about := setup{
+		Version: buildinfo.Version(), Standalone: s.standalone, ReadOnly: s.cfg.ReadOnly,
+		NodesNeedSecret: s.nodesNeedSecret, ActionsNeedSecret: s.actionSecret != "", Shared: !ownQueue,
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		now := s.snapshots.get(r.Context())
 		built, err := build(r, now)

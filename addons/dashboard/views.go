@@ -172,13 +172,18 @@ type queueView struct {
 	Refused []refusal `json:"refused"`
 }
 
-func (s *site) queue(r *http.Request, now *snapshot) (queueView, error) {
-	words := searchOf(r)
+// requests returns those that words find, of the queue's and of those that lately failed.
+func (s *site) requests(words search, now *snapshot) ([]protocol.SessionRequest, []refusal) {
 	waiting := filter(words, now.queue, func(request protocol.SessionRequest) bool {
 		caps := preferred(request)
 		return words.finds(caps.Text(nameKey), caps.BrowserName(), caps.BrowserVersion(), string(request.ID), request.Identity, request.WaitReason)
 	})
 	refused := filter(words, s.journal.refused(), func(f refusal) bool { return words.finds(f.Name, f.Browser, f.Version, f.Identity, f.Error) })
+	return waiting, refused
+}
+
+func (s *site) queue(r *http.Request, now *snapshot) (queueView, error) {
+	waiting, refused := s.requests(searchOf(r), now)
 	return queueView{paginate(r, waiting, newRequestRow), append([]refusal{}, refused...)}, nil
 }
 
@@ -187,13 +192,18 @@ type sessionsView struct {
 	// Running and Ended count what the search finds of each, whichever is shown.
 	Running int `json:"running"`
 	Ended   int `json:"ended"`
+	// Queued and Refused count the requests that it finds, as a test's owner cannot
+	// know whether the test ever got a session.
+	Queued  int `json:"queued"`
+	Refused int `json:"refused"`
 }
 
 func (s *site) sessions(r *http.Request, now *snapshot) (sessionsView, error) {
 	words := searchOf(r)
 	running := filter(words, now.sessions(), func(session *protocol.Session) bool { return words.findsSession(session, "") })
 	ended := filter(words, s.journal.endings(), func(e *ending) bool { return words.findsSession(&e.session, e.reason) })
-	view := sessionsView{Running: len(running), Ended: len(ended)}
+	waiting, refused := s.requests(words, now)
+	view := sessionsView{Running: len(running), Ended: len(ended), Queued: census.Waiting(waiting), Refused: len(refused)}
 	if r.FormValue("show") == "ended" {
 		view.page = paginate(r, ended, s.journal.endedRow)
 	} else {

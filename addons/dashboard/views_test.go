@@ -42,6 +42,14 @@ func TestTheQueueSaysWhyEachRequestWaitsOrFailed(t *testing.T) {
 		if diff := cmp.Diff(summary{Nodes: 1, Running: 4, Free: 4, Queued: 1}, got.Summary); diff != "" {
 			t.Errorf("summary (-want +got):\n%s", diff)
 		}
+		for words, want := range map[string][2]int{"waits": {1, 0}, "cannot": {0, 1}, "runs": {0, 0}} {
+			if found := read[sessionsView](g.client, "sessions?q="+words).View; [2]int{found.Queued, found.Refused} != want {
+				t.Errorf("a search of the sessions for %q finds %d queued and %d refused, want %v", words, found.Queued, found.Refused, want)
+			}
+		}
+		if got.Grid.Shared {
+			t.Error("a lone hub doubts that it sees every command")
+		}
 		want := []census.Slots{{Browser: "chrome", Running: 4}, {Browser: "firefox", Free: 4}}
 		if diff := cmp.Diff(want, read[overview](g.client, "overview").View.Browsers); diff != "" {
 			t.Errorf("capacity (-want +got):\n%s", diff)
@@ -120,6 +128,9 @@ func TestARouterShowsAGridThatRunsElsewhere(t *testing.T) {
 		return read[sessionsView](client, "sessions").View.Ended > 0
 	})
 
+	if !read[overview](client, "overview").Grid.Shared {
+		t.Error("the router takes itself for the only one")
+	}
 	s := client.Open(named("chrome", "far away"))
 	s.Must("GET", "/title", "")
 	if png, err := takePicture(s); err != nil || !strings.HasPrefix(string(png), "\x89PNG") {

@@ -18,7 +18,7 @@ const drainPath = (id) => `nodes/${encodeURIComponent(id)}/drain`;
 // Each takes its button's data and the grid's setup. One that is safe is not confirmed.
 export const actions = {
   end: ({ id, name }) => ({
-    method: "DELETE", path: sessionPath(id), verb: "End session", title: "End this session?", done: "The session has ended.",
+    method: "DELETE", path: sessionPath(id), verb: "End session", doing: "Ending…", title: "End this session?", done: "The session has ended.",
     text: `The browser of “${name}” closes, and the test's next command fails.`,
   }),
   drain: ({ id, name, sessions }, grid) => ({
@@ -54,12 +54,15 @@ export function perform(action, grid, onDone) {
   const submit = async (event) => {
     event.preventDefault();
     yes.disabled = true;
+    // A browser that hangs takes seconds to stop.
+    yes.textContent = action.doing ?? action.verb;
     const error = await run().catch((failure) => failure);
     // The dialog may have been closed meanwhile, or opened for something else.
     if (!dialog.open || dialog.onsubmit !== submit) {
       if (error) toast(format.sentence(error.message));
     } else if (error) {
       byId("confirm-error").textContent = format.sentence(error.message);
+      yes.textContent = action.verb;
       yes.disabled = false;
     } else {
       dialog.close();

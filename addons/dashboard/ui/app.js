@@ -88,7 +88,7 @@ function navigate() {
   if (route.path !== before.path || route.query.page !== before.query.page) scrollTo(0, 0);
   const search = main.querySelector(".search");
   if (search && search.value !== (route.query.q ?? "")) search.value = route.query.q ?? "";
-  refresh();
+  return refresh();
 }
 
 async function takePicture(id) {
@@ -130,12 +130,15 @@ for (const type of ["pointermove", "pointerleave"]) {
   });
 }
 
-document.addEventListener("keydown", (event) => {
-  const search = main.querySelector(".search");
-  if (event.key === "/" && search && !event.target.closest("input, dialog")) {
-    event.preventDefault();
-    search.focus();
+// On a page with no search of its own, "/" goes to that of the sessions.
+document.addEventListener("keydown", async (event) => {
+  if (event.key !== "/" || event.target.closest("input, dialog")) return;
+  event.preventDefault();
+  if (!main.querySelector(".search")) {
+    history.pushState(null, "", "#/sessions");
+    await navigate();
   }
+  main.querySelector(".search")?.focus();
 });
 
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -82,6 +82,16 @@ function lastCommand(session, now) {
 export const endButton = (session, text) =>
   h("button.danger", { "data-action": "end", "data-id": session.id, "data-name": session.name ?? session.id }, text);
 
+// sessionless points a search to the tests that it finds among the requests.
+function sessionless({ route, view }) {
+  const found = [
+    view.queued > 0 && `${format.count(view.queued, "request")} waiting for a slot`,
+    view.refused > 0 && `${format.count(view.refused, "request")} that got no session`,
+  ].filter(Boolean);
+  return Boolean(route.query.q) && found.length > 0 && h("div.note.warn",
+    h("strong", `The search finds ${found.join(", and ")}.`), " ", h("a", { href: href({ path: "queue" }, { q: route.query.q }) }, "See why"));
+}
+
 export function sessions(page) {
   const { route, now, grid, view } = page;
   const ended = route.query.show === "ended";
@@ -102,6 +112,7 @@ export function sessions(page) {
   return [
     heading("Sessions", ended ? "The latest to end, and why" : "What each browser is doing now",
       choice("Sessions shown", [tab(null, "Running", view.running), tab("ended", "Ended", view.ended)]), searchBox(route, "Search name, id or node")),
+    sessionless(page),
     list(page, (session) => session.request || session.id, columns.filter(Boolean), ended
       ? nothing("No session has ended", "The latest are kept here, with their commands.")
       : nothing("No session is running", "Give a session the capability ", h("code", "se:name"), " to find it here by name.")),

@@ -13,7 +13,7 @@ export function session({ now, grid, view, picture }) {
     h("div.heading",
       h("div", h("h1", nameOf(view, "Unnamed session"), view.ended ? endBadge(view) : badge("good", "Running")), h("p", h("code", view.id))),
       h("div.tools", !view.ended && !grid.readOnly && endButton(view, "End session"))),
-    state(view, now),
+    state(view, now, grid),
     h("dl.facts",
       fact("Browser", [format.browserName(view.browser ?? "Unknown"), view.version].join(" ")),
       view.platform && fact("Platform", view.platform),
@@ -29,7 +29,7 @@ export function session({ now, grid, view, picture }) {
 const fact = (title, value) => h("div", { "data-key": title }, h("dt", title), h("dd", value));
 
 // state answers the first question about a test that hangs: is it the browser or the client?
-function state(view, now) {
+function state(view, now, grid) {
   const note = (tone, title, text) => h(`div.note.${tone}`, h("strong", title), " ", text);
   const last = view.last;
   if (view.ended) return note("quiet", `Ended ${format.ago(now - view.ended)}: ${view.reason}.`, format.sentence(view.detail ?? ""));
@@ -37,7 +37,12 @@ function state(view, now) {
     return note("warn", "Waiting for the browser.", `${format.commandName(last)} has been running for ${format.span(now - last.began)}.`);
   }
   const idle = last?.running ? 0 : now - (last ? last.began + last.took : view.started);
-  if (idle > slowCommand) return note("quiet", "Waiting for the client.", `No command has come through this router for ${format.span(idle)}.`);
+  if (idle > slowCommand) {
+    const silence = `No command has come through this router for ${format.span(idle)}.`;
+    return grid.shared
+      ? note("quiet", "Nothing is under way here.", `${silence} Either the client is idle, or its commands go through another.`)
+      : note("quiet", "Waiting for the client.", silence);
+  }
   return note("good", "Active.", last ? `The latest command is ${format.commandName(last)}.` : "It has just started.");
 }
 

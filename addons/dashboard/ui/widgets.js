@@ -21,7 +21,9 @@ export const heading = (title, note, ...tools) =>
 export const searchBox = (route, label) =>
   h("input.search", { type: "search", name: "q", placeholder: label, "aria-label": label, value: route.query.q, autocomplete: "off" });
 
-export const noMatch = (route) => nothing("Nothing matches", "No row has every word of “", h("bdi", route.query.q), "”.");
+export const noMatch = (route) => nothing("Nothing matches here", "No row has every word of “", h("bdi", route.query.q), "”. ",
+  // A request leaves the queue as it gets its session.
+  route.path === "queue" && h("a", { href: href({ path: "sessions" }, { q: route.query.q }) }, "Search the sessions"));
 
 export const choice = (label, options) =>
   h("nav.choice", { "aria-label": label }, options.map(({ to, chosen, text }) => h("a", { href: to, "aria-current": chosen && "true" }, text)));
