@@ -63,6 +63,7 @@ func (s *Store) connect(ctx context.Context) (_ *link, err error) {
 	defer func() {
 		if err != nil {
 			l.release()
+			s.failure.Store(new(s.server.unavailable(err)))
 		}
 	}()
 	if err := script.Load(ctx, l.client).Err(); err != nil {
@@ -77,6 +78,7 @@ func (s *Store) connect(ctx context.Context) (_ *link, err error) {
 	}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	s.link.Store(l)
+	s.failure.Store(nil)
 	return l, nil
 }
 

@@ -48,6 +48,8 @@ type Store struct {
 	relay, tasks *lifecycle.Group
 	// link is the latest, which may be over.
 	link atomic.Pointer[link]
+	// failure is why the latest attempt at a link failed, if it did.
+	failure atomic.Pointer[error]
 }
 
 // New checks cfg. It does not connect.
@@ -93,19 +95,39 @@ func (s *Store) stayLinked(ctx context.Context, l *link) {
 			s.log.Warn("lost Redis, so new sessions wait for its return", "error", protocol.AsError(l.err()).Message)
 			s.bus.interrupt()
 		}
-		var backoff lifecycle.Backoff
-		for l = nil; l == nil; l, _ = s.connect(ctx) {
-			if !backoff.Wait(ctx) {
-				return
-			}
+		if l = s.reconnect(ctx); l == nil {
+			return
 		}
 		s.log.Info("Redis is up")
 		s.bus.interrupt()
 	}
 }
 
+// reconnect tries until it has a link, or ctx ends.
+func (s *Store) reconnect(ctx context.Context) *link {
+	var (
+		backoff lifecycle.Backoff
+		logged  string
+	)
+	for backoff.Wait(ctx) {
+		l, err := s.connect(ctx)
+		if err == nil {
+			return l
+		}
+		// A Redis that is back, but with another password or as a replica, looks up.
+		if _, refused := errors.AsType[redis.Error](err); refused && err.Error() != logged {
+			logged = err.Error()
+			s.log.Warn("Redis refuses this hub, which is still trying", "error", s.server.describe(err))
+		}
+	}
+	return nil
+}
+
 // linked returns the link, or at once an error if there is none.
 func (s *Store) linked() (*link, error) {
+	if failure := s.failure.Load(); failure != nil {
+		return nil, *failure
+	}
 	l := s.link.Load()
 	if l == nil {
 		return nil, protocol.ErrUnavailable.Errorf("Redis at %s has not been reached yet", s.server.options.Addr)

@@ -3,6 +3,7 @@ package gridredis_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -49,6 +50,23 @@ func TestOnlyTheRightPasswordStartsAStore(t *testing.T) {
 	listing(t, queueOf(t, startStore(t, gridredis.Config{URL: "redis://:p%40ss%2F" + password + "@" + r.addr}), grid.QueueConfig{}))
 }
 
+func TestTheDocumentedACLIsEnough(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/scaling.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, rules, _ := strings.Cut(string(manual), "| ACL | `")
+	rules, _, _ = strings.Cut(rules, "`")
+	r := startRedis(t, append([]string{"--user", "grid", "on", ">" + password}, strings.Fields(rules)...)...)
+	hub := startHub(t, gridredis.Config{URL: "redis://grid:" + password + "@" + r.addr + "/1"})
+	startNode(t, 1, hub)
+	wdtest.Client{T: t, URL: hub.URL()}.Open(chrome).Quit()
+	if denied, err := r.client().Do(t.Context(), "ACL", "LOG").Slice(); err != nil || len(denied) > 0 {
+		t.Errorf("Redis denied %v (%v)", denied, err)
+	}
+}
+
 func TestThePasswordIsNotLoggedWhenRedisQuotesIt(t *testing.T) {
 	t.Parallel()
 	r := startRedis(t, "--rename-command", "HELLO", "", "--rename-command", "AUTH", "")
@@ -57,6 +75,18 @@ func TestThePasswordIsNotLoggedWhenRedisQuotesIt(t *testing.T) {
 	if got := string(log.bytes()); !strings.Contains(got, "unknown command") || strings.Contains(got, password) {
 		t.Errorf("the log has %q", got)
 	}
+}
+
+func TestARedisThatReturnsWithAPasswordIsNotTakenForDown(t *testing.T) {
+	t.Parallel()
+	r := startRedis(t)
+	var log syncBuffer
+	store := startStore(t, gridredis.Config{URL: r.url, Logger: hclog.New(&hclog.LoggerOptions{Output: &log})})
+	r.kill()
+	r.args = append(r.args, "--requirepass", password)
+	r.start()
+	wdtest.Eventually(t, "the log gives the reason", func() bool { return strings.Contains(string(log.bytes()), "NOAUTH") })
+	wdtest.WantError(t, store.SessionMap().Remove(t.Context(), "s"), protocol.ErrUnavailable, "NOAUTH")
 }
 
 type clientLog struct{ syncBuffer }
