@@ -39,7 +39,7 @@ func (r *redisServer) cable() *cable {
 				return
 			}
 			context.AfterFunc(ctx, func() { _ = near.Close() })
-			if far, err := net.Dial("tcp", r.addr); err == nil {
+			if far, err := net.Dial("unix", r.addr); err == nil {
 				context.AfterFunc(ctx, func() { _ = far.Close() })
 				tasks.Go(func(context.Context) { c.carry(near, far) })
 				tasks.Go(func(context.Context) { c.carry(far, near) })

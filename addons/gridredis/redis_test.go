@@ -3,9 +3,9 @@ package gridredis_test
 import (
 	"bytes"
 	"context"
-	"net"
+	"os"
 	"os/exec"
-	"strconv"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -18,7 +18,8 @@ import (
 	"github.com/wdgrid/grid/protocol"
 )
 
-// redisServer is a real one, on loopback, that keeps nothing on disk.
+// redisServer is a real one that keeps nothing on disk. It has a Unix socket, since
+// a port could be taken while it is down. A cable reaches it by TCP.
 type redisServer struct {
 	t       testing.TB
 	addr    string
@@ -37,15 +38,10 @@ func startRedis(t testing.TB, args ...string) *redisServer {
 // newRedis returns a server that is down.
 func newRedis(t testing.TB, args ...string) *redisServer {
 	t.Helper()
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer socket.Close()
-	addr := socket.Addr().String()
-	port := strconv.Itoa(socket.Addr().(*net.TCPAddr).Port)
-	r := &redisServer{t: t, addr: addr, url: "redis://" + addr}
-	r.args = append([]string{"--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir()}, args...)
+	dir := testenv.TempDir(t)
+	addr := filepath.Join(dir, "socket")
+	r := &redisServer{t: t, addr: addr, url: "unix://" + addr}
+	r.args = append([]string{"--port", "0", "--unixsocket", addr, "--save", "", "--dir", dir}, args...)
 	t.Cleanup(r.kill)
 	return r
 }
@@ -58,19 +54,20 @@ func (r *redisServer) start() {
 	if err := r.process.Start(); err != nil {
 		r.t.Fatal(err)
 	}
-	wdtest.Eventually(r.t, "Redis is ready", func() bool { return bytes.Contains(log.bytes(), []byte("Ready to accept connections")) })
+	wdtest.Eventually(r.t, "Redis is ready", func() bool { return bytes.Contains(bytes.ToLower(log.bytes()), []byte("ready to accept")) })
 }
 
 func (r *redisServer) kill() {
 	if r.process != nil {
 		_ = r.process.Process.Kill()
 		_ = r.process.Wait()
+		_ = os.Remove(r.addr)
 		r.process = nil
 	}
 }
 
 func (r *redisServer) client() *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: r.addr})
+	client := redis.NewClient(&redis.Options{Network: "unix", Addr: r.addr})
 	r.t.Cleanup(func() { _ = client.Close() })
 	return client
 }

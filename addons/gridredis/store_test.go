@@ -41,13 +41,13 @@ func TestOnlyTheRightPasswordStartsAStore(t *testing.T) {
 	t.Parallel()
 	r := startRedis(t, "--requirepass", "p@ss/"+password)
 	for _, user := range []string{"", ":" + password + "@"} {
-		store := newStore(t, gridredis.Config{URL: "redis://" + user + r.addr})
+		store := newStore(t, gridredis.Config{URL: "unix://" + user + r.addr})
 		if err := store.Start(t.Context()); err == nil || !strings.Contains(err.Error(), "credentials") || strings.Contains(err.Error(), password) {
 			t.Errorf("%q: got the error %v", user, err)
 		}
 		_ = store.Close()
 	}
-	listing(t, queueOf(t, startStore(t, gridredis.Config{URL: "redis://:p%40ss%2F" + password + "@" + r.addr}), grid.QueueConfig{}))
+	listing(t, queueOf(t, startStore(t, gridredis.Config{URL: "unix://:p%40ss%2F" + password + "@" + r.addr}), grid.QueueConfig{}))
 }
 
 func TestTheDocumentedACLIsEnough(t *testing.T) {
@@ -59,7 +59,7 @@ func TestTheDocumentedACLIsEnough(t *testing.T) {
 	_, rules, _ := strings.Cut(string(manual), "| ACL | `")
 	rules, _, _ = strings.Cut(rules, "`")
 	r := startRedis(t, append([]string{"--user", "grid", "on", ">" + password}, strings.Fields(rules)...)...)
-	hub := startHub(t, gridredis.Config{URL: "redis://grid:" + password + "@" + r.addr + "/1"})
+	hub := startHub(t, gridredis.Config{URL: "unix://grid:" + password + "@" + r.addr + "?db=1"})
 	startNode(t, 1, hub)
 	wdtest.Client{T: t, URL: hub.URL()}.Open(chrome).Quit()
 	if denied, err := r.client().Do(t.Context(), "ACL", "LOG").Slice(); err != nil || len(denied) > 0 {
@@ -71,7 +71,7 @@ func TestThePasswordIsNotLoggedWhenRedisQuotesIt(t *testing.T) {
 	t.Parallel()
 	r := startRedis(t, "--rename-command", "HELLO", "", "--rename-command", "AUTH", "")
 	var log syncBuffer
-	startStore(t, gridredis.Config{URL: "redis://:" + password + "@" + r.addr, Logger: hclog.New(&hclog.LoggerOptions{Output: &log})})
+	startStore(t, gridredis.Config{URL: "unix://:" + password + "@" + r.addr, Logger: hclog.New(&hclog.LoggerOptions{Output: &log})})
 	if got := string(log.bytes()); !strings.Contains(got, "unknown command") || strings.Contains(got, password) {
 		t.Errorf("the log has %q", got)
 	}
@@ -160,7 +160,7 @@ func TestKeysHaveThePrefixExpireAndKeepNoAnsweredRequest(t *testing.T) {
 func TestAnotherPrefixOrDatabaseIsAnotherGrid(t *testing.T) {
 	t.Parallel()
 	r := startRedis(t)
-	for _, cfg := range []gridredis.Config{{URL: r.url, Prefix: "other"}, {URL: r.url + "/1"}} {
+	for _, cfg := range []gridredis.Config{{URL: r.url, Prefix: "other"}, {URL: r.url + "?db=1"}} {
 		ours, theirs := startStore(t, gridredis.Config{URL: r.url}), startStore(t, cfg)
 		changes := watch(t, queueOf(t, ours, grid.QueueConfig{}))
 		submit(t.Context(), t, queueOf(t, theirs, grid.QueueConfig{}), "theirs", chrome)
