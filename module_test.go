@@ -67,7 +67,7 @@ func TestAnOutsideModuleGetsTheLibraryFromAGitURL(t *testing.T) {
 	run(t, ".", nil, "git", append(git, "--work-tree", checkout, "commit", "--quiet", "--no-gpg-sign", "-m", "snapshot")...)
 
 	// The other modules come from this machine's cache, so nothing is downloaded.
-	run(t, ".", nil, "go", "build", "./cmd/wdgrid/...", "./gridtest")
+	run(t, ".", nil, "go", "list", "-deps", "./cmd/wdgrid", "./gridtest")
 	downloads := filepath.Join(strings.TrimSpace(run(t, ".", nil, "go", "env", "GOMODCACHE")), "cache", "download")
 	env := []string{
 		"GOPRIVATE=" + module, "GIT_CONFIG_COUNT=1",
@@ -79,7 +79,8 @@ func TestAnOutsideModuleGetsTheLibraryFromAGitURL(t *testing.T) {
 	}
 	_ = os.Remove(filepath.Join(app, "main_test.go"))
 	run(t, app, env, "go", "mod", "init", "example.invalid/app")
-	run(t, app, env, "go", "get", module+"/gridserver@main")
+	run(t, app, env, "go", "get", module+"/gridserver@main", module+"/gridtest@main")
+	run(t, app, env, "go", "list", "-deps", module+"/gridtest")
 	if out := run(t, app, env, "go", "run", "."); !strings.Contains(out, "Title:") {
 		t.Errorf("the program printed %s", out)
 	}

@@ -225,6 +225,12 @@ func (s SlotConfig) check() (host.Kind, error) {
 	stereotype, err := s.Stereotype.Normalize()
 	start := func(ctx context.Context, stereotype, requested protocol.Capabilities) (*endpoint.Driver, error) {
 		driver, err := s.Factory.Start(ctx, stereotype, requested)
+		if err == nil && (driver == nil || driver.URL == nil) {
+			err = errors.New("the session factory returned no Driver.URL")
+			if driver != nil && driver.Stop != nil {
+				err = errors.Join(err, driver.Stop(ctx))
+			}
+		}
 		return (*endpoint.Driver)(driver), err
 	}
 	return host.Kind{Stereotype: stereotype, Count: cmp.Or(s.Count, 1), Start: start}, err
@@ -313,8 +319,9 @@ type SessionFactory interface {
 
 // Driver is a WebDriver endpoint that a [SessionFactory] has made ready.
 type Driver struct {
-	// URL is the endpoint's base: the node adds /session to its path. A user and
-	// password in it are sent as basic authentication, and never shown.
+	// URL is the endpoint's base: the node adds /session to its path. It is required,
+	// even with a Transport. A user and password in it are sent as basic
+	// authentication, and never shown.
 	URL *url.URL
 	// Transport, if set, carries every request in place of the node's own
 	// connections, WebSocket upgrades included. It lets a driver have no socket.

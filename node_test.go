@@ -84,6 +84,22 @@ func TestAFactoryThatFailsOrPanicsFailsOnlyItsRequest(t *testing.T) {
 	}
 }
 
+func TestADriverWithNoURLIsStoppedAndExplained(t *testing.T) {
+	d := fake.New()
+	factory := factoryFunc(func(ctx context.Context, stereotype, requested caps) (*grid.Driver, error) {
+		started, err := d.Start(ctx, stereotype, requested)
+		if err == nil {
+			started.URL = nil
+		}
+		return started, err
+	})
+	_, err := newRig(t, gridtest.WithSlots(grid.SlotConfig{Factory: factory})).Try(t.Context(), nil)
+	wdtest.WantError(t, err, protocol.ErrStartFailed, "Driver.URL")
+	if d.Running() != 0 {
+		t.Errorf("%d drivers still run", d.Running())
+	}
+}
+
 // endings are the ways in which a session ends, with what a later command is told.
 var endings = map[string]func(rig, *wdtest.Session){
 	"quit":          func(_ rig, s *wdtest.Session) { s.Quit() },
