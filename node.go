@@ -123,7 +123,9 @@ type NodeConfig struct {
 	// WarmSessions is how many browsers to keep ready, never used, for the
 	// capabilities last asked for. One goes only to a request that would have started
 	// an identical browser: the same in all but se:name and se:remoteUrl. They count
-	// against MaxSessions and the slots, and give way to any other request.
+	// against MaxSessions and the slots, and give way to any other request. None is
+	// kept for capabilities that name a profile folder, a debugging port or a running
+	// browser, which two sessions cannot share.
 	WarmSessions int
 	// WarmTimeout is how long after the last request they are kept. The default is
 	// 10 minutes. It cannot be negative.

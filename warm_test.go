@@ -115,3 +115,47 @@ func TestWarmBrowsersExpire(t *testing.T) {
 		}
 	})
 }
+
+// A second browser would lock the first out of the folder, or be that very browser.
+func TestNoBrowserIsWarmedOnAProfileFolderOrPort(t *testing.T) {
+	withArgument := func(arg string) caps { return chrome.With(caps{"goog:chromeOptions": caps{"args": []any{arg}}}) }
+	for _, c := range []struct{ slot, request caps }{
+		{chrome, withArgument("--user-data-dir=/profile")},
+		{withArgument("--remote-debugging-port=9222"), chrome},
+	} {
+		inBubble(t, with(warm(1), slots(2, c.slot)), func(t *testing.T, r rig) {
+			r.Open(c.request).Quit()
+			if pass(time.Minute); starts(r.Fake) != 1 {
+				t.Errorf("%s on %s: %d browsers were started for one session", c.request, c.slot, starts(r.Fake))
+			}
+		})
+	}
+}
+
+// Only its reply names the session, so hanging up would leave it on a relay for good.
+func TestAWarmBrowserThatGivesWayWhileStartingIsStillDeleted(t *testing.T) {
+	inBubble(t, with(warm(1), slots(1, chrome)), func(t *testing.T, r rig) {
+		r.Fake.Handle("POST /session", fake.Delay(time.Minute, r.Fake.Default()))
+		r.Open(chrome).Quit()
+		pass(time.Second)
+		r.Open(chrome.With(caps{"acceptInsecureCerts": true}))
+		if deleted := len(received(r.Fake, "DELETE", "")); starts(r.Fake) != 3 || deleted != 2 {
+			t.Errorf("%d sessions were started and %d deleted, want 3 and 2", starts(r.Fake), deleted)
+		}
+	})
+}
+
+func TestAStartingWarmBrowserDoesNotHoldUpClose(t *testing.T) {
+	inBubble(t, with(warm(1)), func(t *testing.T, r rig) {
+		s := r.Open(chrome)
+		pass(time.Second)
+		r.Fake.Handle("POST /session", fake.Hang())
+		s.Quit()
+		r.Open(chrome).Quit()
+		pass(time.Second)
+		began := time.Now()
+		if r.Nodes()[0].Kill(); time.Since(began) > 10*time.Second {
+			t.Errorf("the node took %s to stop", time.Since(began))
+		}
+	})
+}

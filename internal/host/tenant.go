@@ -173,9 +173,10 @@ func (h *Host) occupy(ctx context.Context, t *tenant, p protocol.Placement, info
 }
 
 // open starts a driver and makes the handshake. It returns the driver, if there
-// is one to stop, even with an error.
-func (h *Host) open(closing context.Context, k *kind, p protocol.Placement) (driver *endpoint.Endpoint, err error) {
-	ctx, cancel := lifecycle.WithLimit(context.WithoutCancel(closing), h.cfg.Start)
+// is one to stop, even with an error. wanted ends when the node closes, or when a
+// spare gives way.
+func (h *Host) open(wanted context.Context, k *kind, p protocol.Placement) (driver *endpoint.Endpoint, err error) {
+	ctx, cancel := lifecycle.WithLimit(context.WithoutCancel(wanted), h.cfg.Start)
 	defer cancel()
 	defer func() {
 		if r := recover(); r != nil {
@@ -184,7 +185,7 @@ func (h *Host) open(closing context.Context, k *kind, p protocol.Placement) (dri
 			err = fmt.Errorf("the browser did not start within %s", h.cfg.Start)
 		}
 	}()
-	stopWatching := context.AfterFunc(closing, cancel)
+	stopWatching := context.AfterFunc(wanted, cancel)
 	started, err := k.Start(ctx, k.Stereotype, p.Capabilities)
 	stopWatching()
 	if err != nil {
@@ -194,10 +195,13 @@ func (h *Host) open(closing context.Context, k *kind, p protocol.Placement) (dri
 	if err := session.Prepare(driver, k.Stereotype, p.Capabilities); err != nil {
 		return driver, err
 	}
-	// Only the reply names the session to delete, so even a closing node waits a
-	// while for it, unless the browser is here and goes with its driver.
-	defer context.AfterFunc(closing, func() {
-		if started.Dir != "" || lifecycle.Sleep(ctx, h.cfg.Limits.Teardown) {
+	// A browser that is here goes with its driver. For any other, only the reply names
+	// the session to delete, so it is awaited, and for a while even by a closing node.
+	if started.Dir != "" {
+		defer context.AfterFunc(wanted, cancel)()
+	}
+	defer context.AfterFunc(h.tenants.Context(), func() {
+		if lifecycle.Sleep(ctx, h.cfg.Limits.Teardown) {
 			cancel()
 		}
 	})()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wdgrid/grid/internal/endpoint"
+	"github.com/wdgrid/grid/internal/launchguard"
 	"github.com/wdgrid/grid/internal/lifecycle"
 	"github.com/wdgrid/grid/protocol"
 )
@@ -27,7 +28,11 @@ type recipe struct {
 	digest    [sha256.Size]byte
 }
 
+// newRecipe returns nil for a browser that cannot be started ahead of its turn.
 func newRecipe(k *kind, p protocol.Placement) *recipe {
+	if launchguard.Exclusive(k.Stereotype) || launchguard.Exclusive(p.Capabilities) {
+		return nil
+	}
 	caps := p.Capabilities.With(nil)
 	// These differ from test to test, and only ever label a session.
 	delete(caps, "se:name")
