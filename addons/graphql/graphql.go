@@ -9,14 +9,16 @@
 // A query may be 16 KiB long and 15 fields deep, and may ask up to 4 times for any
 // one field of a node or a session. Past that, or if it is invalid, the answer is
 // a 400. If the grid's state cannot be read it is a 503, never an empty grid.
+//
+// A long answer is sent as it is made, all from one reading of the grid.
 package graphql
 
 import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
-	"strconv"
 
 	gql "github.com/graph-gophers/graphql-go"
 	gqlerrors "github.com/graph-gophers/graphql-go/errors"
@@ -104,21 +106,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	state.uri = uri(cmp.Or(h.cfg.ExternalURL, forward.RequestBase(r).String()))
-	answer(w, schemas.real.Exec(state.into(r.Context()), req.Query, req.Operation, req.Variables))
-}
-
-func answer(w http.ResponseWriter, response *gql.Response) {
-	if len(response.Errors) > 0 {
-		write(w, http.StatusOK, response)
-		return
-	}
-	// The data can be 100 MB, which an encoder would check and copy once more.
-	const start, end = `{"data":`, `}`
-	w.Header().Set("Content-Type", protocol.ContentType)
-	w.Header().Set("Content-Length", strconv.Itoa(len(start)+len(response.Data)+len(end)))
-	for _, part := range [][]byte{[]byte(start), response.Data, []byte(end)} {
-		_, _ = w.Write(part) // A client that has left cannot be told.
-	}
+	answer(w, state.lists, func(shown lists) *gql.Response {
+		return schemas.real.Exec(view{state, shown}.into(r.Context()), req.Query, req.Operation, maps.Clone(req.Variables))
+	})
 }
 
 func fail(w http.ResponseWriter, status int, problems ...*gqlerrors.QueryError) {

@@ -47,7 +47,7 @@ func (s schemas) vet(ctx context.Context, req request) []*gqlerrors.QueryError {
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	sample := newState([]protocol.NodeStatus{{Availability: protocol.Up, Slots: []protocol.Slot{{Session: new(protocol.Session)}}}}, nil)
-	ctx = context.WithValue(sample.into(ctx), tallyKey{}, &tally{refuse: refuse, byField: map[string]int{}})
+	ctx = context.WithValue(view{sample, sample.lists}.into(ctx), tallyKey{}, &tally{refuse: refuse, byField: map[string]int{}})
 	response := s.trial.Exec(ctx, req.Query, req.Operation, maps.Clone(req.Variables))
 	if ctx.Err() != nil {
 		return []*gqlerrors.QueryError{gqlerrors.Errorf("%s", context.Cause(ctx))}

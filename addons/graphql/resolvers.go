@@ -19,7 +19,7 @@ import (
 type query struct{}
 
 func (*query) Grid(ctx context.Context) *summary {
-	s := stateOf(ctx)
+	s := viewOf(ctx).state
 	sum := &summary{
 		URI: s.uri, Version: buildinfo.Version(),
 		NodeCount: count(s.nodes), SessionCount: count(s.sessions), SessionQueueSize: count(s.queued),
@@ -31,12 +31,14 @@ func (*query) Grid(ctx context.Context) *summary {
 	return sum
 }
 
-func (*query) NodesInfo(ctx context.Context) *nodesInfo { return &nodesInfo{stateOf(ctx).nodes} }
+func (*query) NodesInfo(ctx context.Context) *nodesInfo { return &nodesInfo{viewOf(ctx).shown.nodes} }
 
-func (*query) SessionsInfo(ctx context.Context) *sessionsInfo { return &sessionsInfo{stateOf(ctx)} }
+func (*query) SessionsInfo(ctx context.Context) *sessionsInfo {
+	return &sessionsInfo{viewOf(ctx).shown}
+}
 
 func (*query) Session(ctx context.Context, args struct{ ID string }) (*session, error) {
-	if s := stateOf(ctx).byID()[protocol.SessionID(args.ID)]; s != nil {
+	if s := viewOf(ctx).state.byID()[protocol.SessionID(args.ID)]; s != nil {
 		return s, nil
 	}
 	return nil, unknownSession(args.ID)
@@ -58,13 +60,13 @@ type summary struct {
 
 type nodesInfo struct{ Nodes []*node }
 
-type sessionsInfo struct{ state *state }
+type sessionsInfo struct{ shown lists }
 
-func (i *sessionsInfo) Sessions() []*session { return i.state.sessions }
+func (i *sessionsInfo) Sessions() []*session { return i.shown.sessions }
 
 func (i *sessionsInfo) SessionQueueRequests() []*string {
-	texts := make([]*string, len(i.state.queued))
-	for j, request := range i.state.queued {
+	texts := make([]*string, len(i.shown.queued))
+	for j, request := range i.shown.queued {
 		var first protocol.Capabilities
 		if len(request.Capabilities) > 0 {
 			first = request.Capabilities[0]

@@ -14,12 +14,10 @@ import (
 
 // state is the grid as one query sees it.
 type state struct {
-	uri      uri
-	now      time.Time
-	nodes    []*node
-	sessions []*session
-	queued   []protocol.SessionRequest
-	byID     func() map[protocol.SessionID]*session
+	lists
+	uri  uri
+	now  time.Time
+	byID func() map[protocol.SessionID]*session
 	// stereotypes holds each stereotype's JSON by the address of its map, as a
 	// distributor gives thousands of slots the same one.
 	stereotypes sync.Map
@@ -37,7 +35,7 @@ func read(ctx context.Context, parts grid.Parts) (*state, error) {
 }
 
 func newState(nodes []protocol.NodeStatus, requests []protocol.SessionRequest) *state {
-	s := &state{now: time.Now(), nodes: make([]*node, len(nodes))}
+	s := &state{now: time.Now(), lists: lists{nodes: make([]*node, len(nodes))}}
 	placed := placements(nodes)
 	for i := range nodes {
 		n := &node{state: s, status: &nodes[i]}
@@ -80,13 +78,17 @@ func placements(nodes []protocol.NodeStatus) map[protocol.RequestID]*protocol.Sl
 	return placed
 }
 
-type stateKey struct{}
-
-func (s *state) into(ctx context.Context) context.Context {
-	return context.WithValue(ctx, stateKey{}, s)
+// view is what one run of a query sees: the whole state, but only these items in its lists.
+type view struct {
+	state *state
+	shown lists
 }
 
-func stateOf(ctx context.Context) *state { return ctx.Value(stateKey{}).(*state) }
+type viewKey struct{}
+
+func (v view) into(ctx context.Context) context.Context { return context.WithValue(ctx, viewKey{}, v) }
+
+func viewOf(ctx context.Context) view { return ctx.Value(viewKey{}).(view) }
 
 func (s *state) stereotype(caps protocol.Capabilities) string {
 	address := reflect.ValueOf(caps).Pointer()
