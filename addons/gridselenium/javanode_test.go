@@ -168,6 +168,25 @@ func TestARestartedDistributorLearnsOfJavaNodesFromTheBus(t *testing.T) {
 	})
 }
 
+func TestAJavaNodesOwnRepliesAreLabelledAsItsRouterWouldLabelThem(t *testing.T) {
+	inWorld(t, func(w *world) {
+		_, node := w.joined(gridserver.Config{})
+		c := w.client("client", hubURL)
+		s := c.Open(chrome)
+		for sent, want := range map[string]string{"": protocol.ContentType, "application/octet-stream": "application/octet-stream"} {
+			node.Handle("GET /session/{id}/se/files", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header()["Content-Type"] = strings.Fields(sent)
+				_, _ = w.Write([]byte(`{"value":{"names":[]}}`))
+			}))
+			resp := must(c.HTTP.Get(hubURL + "/session/" + string(s.ID) + "/se/files"))(w.T)
+			_ = resp.Body.Close()
+			if got := resp.Header.Get("Content-Type"); got != want {
+				w.Errorf("a reply of the type %q came as %q, want %q", sent, got, want)
+			}
+		}
+	})
+}
+
 func TestAJavaNodeGetsOnlyWhatItCanSafelyServe(t *testing.T) {
 	inWorld(t, func(w *world) {
 		_, node := w.joined(gridserver.Config{})
