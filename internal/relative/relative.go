@@ -72,6 +72,14 @@ func (p *Peek) Read(out []byte) (int, error) {
 	return n, nil
 }
 
+// Peek lets the translator look at the same bytes without a copy.
+func (p *Peek) Peek(n int) ([]byte, error) {
+	if n > len(p.start) {
+		return p.start, io.ErrShortBuffer
+	}
+	return p.start[:n], nil
+}
+
 func parse(body []byte, rest string) *Find {
 	var command struct {
 		Using string          `json:"using"`
