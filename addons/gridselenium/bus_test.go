@@ -163,3 +163,16 @@ func TestJavasEventsArriveAsOurs(t *testing.T) {
 		})
 	}
 }
+
+func TestAJavaNodesNotesAreRedactedAsOursAre(t *testing.T) {
+	inWorld(t, func(w *world) {
+		events := must(w.bus.Subscribe(w.Context(), protocol.EventFilter{NodeID: sampleNode}))(w.T)
+		w.javaPeer("node").send("session-event", strings.NewReplacer(
+			`"testName":"login"`, `"testName":"login","password":"marker"`, "test:failed", "http://ci:marker@site.example",
+		).Replace(sample(w.T, "event-session-event")))
+		got := waiting(events)
+		if len(got) != 1 || !strings.Contains(string(got[0].Payload), "login") || strings.Contains(got[0].Message+string(got[0].Payload), "marker") {
+			w.Errorf("got %s", must(json.Marshal(got))(w.T))
+		}
+	})
+}

@@ -141,5 +141,7 @@ func gist(message string) string {
 		message, _, _ = strings.Cut(message, details)
 	}
 	message = strings.TrimSpace(strings.ReplaceAll(message, "Could not start a new session. ", ""))
-	return protocol.Capabilities{"": message}.Redacted().Text("")
+	return redactedText(message)
 }
+
+func redactedText(text string) string { return protocol.Capabilities{"": text}.Redacted().Text("") }

@@ -99,7 +99,9 @@ func (m message) event() (e protocol.Event, ok bool) {
 	case javaSessionClosed:
 		e.Reason = endReason(in.Reason)
 	case javaSessionEvent:
-		e.Message, e.Payload = in.EventType, in.Payload
+		var payload protocol.Capabilities
+		_ = json.Unmarshal(in.Payload, &payload) // Java takes only an object, or none.
+		e.Message, e.Payload = redactedText(in.EventType), json.RawMessage(payload.With(nil).String())
 	}
 	return e, e.NodeID != ""
 }
