@@ -76,6 +76,9 @@ function centre(box) {
 
 // Returns the matches, the nearest to the last anchor first.
 function byRelation(query, within) {
+  if (typeof query === "string") {
+    refuse("invalid argument", "the relative locator came as text, as Selenium's Java client sends it from an element; find from the driver");
+  }
   if (!query?.root || !Array.isArray(query.filters) || !query.filters.every((filter) => Array.isArray(filter?.args))) {
     refuse("invalid argument", "a relative locator needs a root and a list of filters, each with a kind and args");
   }

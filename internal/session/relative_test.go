@@ -82,6 +82,9 @@ func testRelativeFailures(t *testing.T, s *wdtest.Session) {
 		_, err := s.Command(http.MethodPost, "/element", body)
 		wdtest.WantError(t, err, want)
 	}
+	_, row := byCSS(s, "#top")
+	_, err := s.Command(http.MethodPost, "/element/"+row+"/elements", `{"using": "relative", "value": "{root={tag name=td}, filters=[]}"}`)
+	wdtest.WantError(t, err, protocol.ErrInvalidArgument, "find from the driver")
 }
 
 func TestOrdinaryFindReachesTheDriverUnchanged(t *testing.T) {
