@@ -3,7 +3,9 @@ package protocol
 import (
 	"cmp"
 	"errors"
+	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 )
@@ -29,7 +31,8 @@ type TranslatorConfig struct {
 // When the dialects agree, a command in that dialect passes through: the Transport
 // gets the client's own request, and the client the driver's own response. Only
 // where the dialects share a route and differ in its body, as in a find, is the
-// body read first.
+// body read first, into a copy of the request. A body with a Peek method like that
+// of [bufio.Reader] is spared the copy.
 //
 // A Translator holds what the two dialects keep differently, such as held keys, so
 // all of a session's commands must go through the same one. It is safe for
@@ -75,8 +78,14 @@ func (t *Translator) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.config.Transport.RoundTrip(req)
 	}
 	found := commandRoutes.find(req.Method, path)
-	if t.isNative(found) && !t.mustRead(req, found.command) {
-		return t.config.Transport.RoundTrip(req)
+	if t.isNative(found) {
+		var passes bool
+		var err error
+		if req, passes, err = t.screen(req, found.command); err != nil {
+			return nil, err
+		} else if passes {
+			return t.config.Transport.RoundTrip(req)
+		}
 	}
 	x := &exchange{Translator: t, req: req, match: found}
 	resp, err := x.serve()
@@ -93,18 +102,49 @@ func (t *Translator) isNative(found match) bool {
 	return t.config.Client == t.config.Driver && (found.command == nil || found.route == t.driverRoute(found.command))
 }
 
-// mustRead reports whether a request at a native route may still need help.
-func (t *Translator) mustRead(req *http.Request, c *command) bool {
+// screen reports whether a request at a native route is seen to need no help. The
+// request that it returns takes the place of req.
+func (t *Translator) screen(req *http.Request, c *command) (_ *http.Request, passes bool, err error) {
 	if c == nil || c.upload {
-		return false
+		return req, true, nil
 	}
 	understood := c.stepFor(t.config.Driver).understood
 	if req.Method != http.MethodPost {
-		return understood != nil && !understood(t, nil)
+		return req, understood == nil || understood(t, nil), nil
 	}
-	// W3C drivers refuse the empty or null body that old clients send.
-	hollow := req.ContentLength == 0 || req.ContentLength == int64(len("null"))
-	return understood != nil || (hollow && t.config.Driver == W3C)
+	if understood == nil {
+		// W3C drivers refuse the empty or null body that old clients send.
+		hollow := req.ContentLength == 0 || req.ContentLength == int64(len("null"))
+		return req, !hollow || t.config.Driver == JSONWire, nil
+	}
+	if req.Body == nil || req.ContentLength <= 0 || req.ContentLength > streamAbove {
+		return req, false, nil
+	}
+	req, body, err := peekBody(req)
+	return req, err == nil && body[0] == '{' && understood(t, body), err
+}
+
+// peekBody returns a body of known length, and a request that still has it.
+func peekBody(req *http.Request) (*http.Request, []byte, error) {
+	size := int(req.ContentLength)
+	if buffered, ok := req.Body.(interface{ Peek(int) ([]byte, error) }); ok {
+		if body, err := buffered.Peek(size); err == nil {
+			return req, body, nil
+		}
+	}
+	// With room for an everyday body, the copy is one allocation.
+	copied := &struct {
+		req  http.Request
+		body joinedBody
+		room [256]byte
+	}{req: *req}
+	body := slices.Grow(copied.room[:0], size)[:size]
+	if _, err := io.ReadFull(req.Body, body); err != nil {
+		_ = req.Body.Close()
+		return nil, nil, err
+	}
+	copied.body, copied.req.Body = joinedBody{body, req.Body, req.Body}, &copied.body
+	return &copied.req, body, nil
 }
 
 // driverRoute returns the driver's own route for c, or "" if it has none.

@@ -1,6 +1,7 @@
 package protocol_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -40,10 +41,52 @@ func TestAgreeingDialectsPassThroughWithoutAllocating(t *testing.T) {
 	}
 }
 
+type peekableBody struct {
+	*bufio.Reader
+	io.Closer
+}
+
+func TestLookingAtABodyThatNeedsNoHelpCostsOneAllocationOrNone(t *testing.T) {
+	for path, body := range map[string]string{
+		"/element": `{"using":"css selector","value":"#a"}`, "/element/e/value": `{"text":"a"}`, "/timeouts": `{"script":5}`,
+		"/window": `{"handle":"h"}`, "/frame": `{"id":1}`, "/cookie": `{"cookie":{"value":"1","name":"n"}}`,
+	} {
+		req, resp, got := command(t, "POST "+path+" "+body), respond(http.StatusOK, ""), make([]byte, len(body))
+		translator := newTranslator(protocol.W3C, protocol.W3C, func(req *http.Request) (*http.Response, error) {
+			_, err := io.ReadFull(req.Body, got)
+			return resp, err
+		})
+		source := new(strings.Reader)
+		plain := io.NopCloser(source)
+		for want, sent := range []io.ReadCloser{peekableBody{bufio.NewReader(source), plain}, plain} {
+			req.Body = sent
+			allocations := testing.AllocsPerRun(10, func() {
+				source.Reset(body)
+				clear(got)
+				if _, err := translator.RoundTrip(req); err != nil || string(got) != body || req.Body != sent {
+					t.Errorf("%s: got %v, and the driver got %s", path, err, got)
+				}
+			})
+			if int(allocations) != want {
+				t.Errorf("%s: %v allocations for a %T, want %d", path, allocations, sent, want)
+			}
+		}
+	}
+}
+
+func TestABodyThatBreaksOffDoesNotReachTheDriver(t *testing.T) {
+	req := command(t, `POST /element {"using":`)
+	req.ContentLength++
+	if _, err := newTranslator(protocol.W3C, protocol.W3C, nil).RoundTrip(req); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestABodyThatNeedsNoHelpIsUnchangedAndSoIsItsReply(t *testing.T) {
 	for _, line := range []string{
 		`POST /element { "value":"a", "using":"xpath" }`, `POST /element/e/value {"text":"a","x":1}`, `POST /timeouts {"script":null}`,
 		`POST /window {"handle":"h"}`, `POST /frame {"id":1}`, `POST /cookie {"cookie":{"value":"1","name":"n"}}`, `POST /element {broken`,
+		`POST /element/e/value {"text":"` + strings.Repeat("a", 1<<10) + `"}`, `POST /element/e/value {"text":"` + strings.Repeat("a", 1<<16) + `"}`,
 	} {
 		resp := respond(http.StatusOK, "")
 		got, _ := newTranslator(protocol.W3C, protocol.W3C, func(req *http.Request) (*http.Response, error) {
