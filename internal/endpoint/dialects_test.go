@@ -8,11 +8,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/driver"
+	"github.com/wdgrid/grid/driver/fake"
+	"github.com/wdgrid/grid/gridserver"
 	"github.com/wdgrid/grid/gridtest"
+	"github.com/wdgrid/grid/internal/memnet"
+	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
 )
 
@@ -190,4 +197,52 @@ func TestLegacyKeysDoNotSlipPastTheGuard(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAHeldKeyOutlastsAHubRestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const hubURL = "http://hub:4444"
+		network, browser := memnet.New(), fake.New()
+		start := func(host string, role gridserver.Role) *gridserver.Server {
+			network.Set(host, memnet.Up)
+			server, err := gridserver.Start(t.Context(), role, gridserver.Config{
+				Listener: network.Listen(host + ":4444"), Dial: network.Dialer(host), Secret: "a secret for the test", Hubs: []string{hubURL},
+				Node: grid.NodeConfig{Slots: []grid.SlotConfig{browser.Slots(1, protocol.Capabilities{"browserName": "chrome"})}},
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(func() { _ = server.Close() })
+			return server
+		}
+		hub := start("hub", gridserver.Hub)
+		start("node", gridserver.Node)
+		transport := &http.Transport{DialContext: network.Dialer("client"), DisableKeepAlives: true}
+		client := wdtest.Client{T: t, URL: hubURL, HTTP: &http.Client{Transport: transport}}
+		post := func(path, body string) []byte {
+			reply, err := client.Send(t.Context(), http.MethodPost, path, body)
+			if err != nil || !strings.Contains(string(reply.Body), `"status":0`) {
+				t.Fatalf("%s got %s, %v", path, reply.Body, err)
+			}
+			return reply.Body
+		}
+		session, err := protocol.ParseNewSessionReply(http.StatusOK, post("/session", legacyHandshake))
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The same command presses Shift, and then lets it go.
+		shift := func(want string) {
+			post("/session/"+string(session.ID)+"/keys", `{"value":["\ue008"]}`)
+			if commands := browser.Commands(); !strings.Contains(commands[len(commands)-1].Body, want) {
+				t.Errorf("the driver got %+v, want a %s", commands[len(commands)-1], want)
+			}
+		}
+
+		shift("keyDown")
+		network.Set("hub", memnet.Dead) // The node hears no goodbye.
+		_ = hub.Close()
+		time.Sleep(10 * time.Second)
+		start("hub", gridserver.Hub)
+		shift("keyUp")
+	})
 }
