@@ -11,7 +11,8 @@ import (
 // legacyScenarios use every kind of JSON Wire command. Each starts on main.html.
 var legacyScenarios = []func(*session){
 	legacyLocators, legacyAttributes, legacyElements, legacyScripts, legacyTimeouts, legacyFrames, legacyWindows,
-	legacyMouse, legacyKeys, legacyAlerts, legacyCookies, legacyStorage, legacySubmit, legacyExtras, legacyTouch,
+	legacyMouse, legacyKeys, legacyHeldKeys, legacyAlerts, legacyCookies, legacyStorage, legacySubmit, legacySubmitAmongGlobals,
+	legacyExtras, legacyTouch,
 }
 
 func legacyLocators(s *session) {
@@ -54,6 +55,7 @@ func legacyAttributes(s *session) {
 func legacyElements(s *session) {
 	for _, pair := range []string{
 		"link text", "link name", "tick selected", "locked enabled", "box displayed", "hidden displayed", "box css/width",
+		"link css/color", "box css/backgroundColor", "box css/border-color",
 	} {
 		id, what, _ := strings.Cut(pair, " ")
 		s.note("element "+pair, "GET /element/%s/%s", s.id(id), what)
@@ -92,6 +94,10 @@ func legacyTimeouts(s *session) {
 	const late = `POST /execute_async {"script":"setTimeout(arguments[0], 300, 'late')","args":[]}`
 	s.note("set script timeout", `POST /timeouts {"type":"script","ms":10.5}`)
 	s.note("script times out", late)
+	s.must(`POST /timeouts {"script":0}`)
+	s.note("attribute with no time for scripts", "GET /element/%s/attribute/name", s.id("field"))
+	s.note("move with no time for scripts", `POST /moveto {"element":%q}`, s.id("box"))
+	s.note("script still times out", late)
 	s.must(`POST /timeouts/async_script {"ms":30000}`)
 	s.note("script in time", late)
 	s.must(`POST /timeouts/implicit_wait {"ms":30000}`)
@@ -193,6 +199,26 @@ func legacyKeys(s *session) {
 	s.noteEvents("shift click", "click")
 }
 
+func legacyHeldKeys(s *session) {
+	field := s.id("field")
+	s.must("POST /element/%s/clear", field)
+	s.must(`POST /keys {"value":["\ue008"]}`)
+	s.must("POST /element/%s/click", s.id("box"))
+	s.noteEvents("shift and an element's click", "click")
+	s.must(`POST /element/%s/value {"value":["a"]}`, field)
+	s.must(`POST /keys {"value":["b"]}`)
+	s.note("shift and an element's keys", "GET /element/%s/attribute/value", field)
+	s.must(`POST /element/%s/value {"value":["\ue009a\ue000","x","\ue008y\ue000","z"]}`, field)
+	s.note("chords", "GET /element/%s/attribute/value", field)
+
+	s.must("POST /element/%s/click", s.id("far"))
+	s.must("%s", s.script("window.takeEvents()"))
+	s.must(`POST /click {"button":2}`)
+	s.noteEvents("mouse after an element's click", "mousedown")
+	s.must("POST /element/%s/click", s.id("link"))
+	s.note("mouse after the element is gone", "POST /click")
+}
+
 func legacyAlerts(s *session) {
 	s.note("no alert", "GET /alert_text")
 	ask := func() {
@@ -243,6 +269,13 @@ func legacySubmit(s *session) {
 	s.noteScript("submit event", "return [window.cancelled, document.title]")
 	s.note("submit", "POST /element/%s/submit", s.id("field"))
 	s.noteScript("after submit", "return [location.search, document.title]")
+}
+
+// legacySubmitAmongGlobals hides the browser's own names, as libraries such as MooTools do.
+func legacySubmitAmongGlobals(s *session) {
+	s.must("%s", s.script("window.Event = function() {}; window.navigation = {}"))
+	s.note("submit among globals", "POST /element/%s/submit", s.id("field"))
+	s.note("title after submit among globals", "GET /title")
 }
 
 func legacyExtras(s *session) {

@@ -129,10 +129,12 @@ var commandRoutes = newRouteTree([]command{
 	{w3c: "POST /shadow/*/elements", finds: true, onLegacy: step{run: findAllInShadow}},
 
 	// Elements.
-	same("GET /element/*/text"), same("GET /element/*/name"), same("GET /element/*/css/*"),
+	same("GET /element/*/text"), same("GET /element/*/name"),
+	both("GET /element/*/css/*", step{run: getStyle}, step{}),
 	same("GET /element/*/selected"), same("GET /element/*/enabled"), same("GET /element/*/displayed"),
-	same("POST /element/*/click"), same("POST /element/*/clear"),
-	both("POST /element/*/value", step{typeText, hasKey("text")}, step{typeText, hasKey("value")}),
+	both("POST /element/*/click", step{run: clickElement}, step{}),
+	same("POST /element/*/clear"),
+	both("POST /element/*/value", step{typeText, hasW3CText}, step{typeText, hasKey("value")}),
 	both("GET /element/*/attribute/*", step{run: getAttribute}, step{run: getAttribute}),
 	w3cOnly("GET /element/*/property/*", getProperty),
 	legacyOnly("GET /element/*/value", getValue),

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -297,7 +298,21 @@ func (x *exchange) pick(w3c, legacy route) route {
 
 // script runs JavaScript in the page. What a client sent goes in args, never in source.
 func (x *exchange) script(source string, args ...any) (json.RawMessage, error) {
-	return x.call(x.pick(w3cExecute, legacyExecute), object{"script": source, "args": append([]any{}, args...)})
+	run := func() (json.RawMessage, error) {
+		return x.call(x.pick(w3cExecute, legacyExecute), object{"script": source, "args": append([]any{}, args...)})
+	}
+	// An old suite's script timeout, often 0, is not meant for commands that are no
+	// scripts to it. Only such a client's timeouts are all remembered.
+	const tooShort, ample = 5 * time.Second, 30_000
+	if x.config.Client == W3C || x.config.Driver == JSONWire || x.timeouts.duration(scriptTimeout) >= tooShort {
+		return run()
+	}
+	var value json.RawMessage
+	_, err := x.call("POST /timeouts", object{scriptTimeout: ample})
+	if err == nil {
+		value, err = run()
+	}
+	return value, cmp.Or(err, x.undo("POST /timeouts", object{scriptTimeout: x.timeouts[scriptTimeout]}))
 }
 
 func (x *exchange) sleep(d time.Duration) error {

@@ -207,7 +207,7 @@ func TestDriversAreAskedInBothDialectsForTheSame(t *testing.T) {
 		{"standard keys", `{"platformName":"linux","unhandledPromptBehavior":"accept and notify"}`,
 			`{"platformName":"linux","unhandledPromptBehavior":"accept and notify"}`,
 			`{"platformName":"linux","platform":"LINUX","unhandledPromptBehavior":"accept and notify","unexpectedAlertBehaviour":"accept"}`},
-		{"proxy", `{"proxy":{"proxyType":"MANUAL","noProxy":"a, b","ftpProxy":"f","socksProxy":"s","httpProxy":null}}`,
+		{"proxy", `{"proxy":{"proxyType":"MANUAL","noProxy":"a, b","ftpProxy":"f","socksProxy":"s","httpProxy":null,"class":"Proxy","hCode":1}}`,
 			`{"proxy":{"proxyType":"manual","noProxy":["a","b"],"socksProxy":"s","socksVersion":5}}`,
 			`{"proxy":{"proxyType":"manual","noProxy":"a,b","socksProxy":"s","socksVersion":5}}`},
 		{"appium", `{"platformName":"iOS","appium:udid":"u","appium:firefox_binary":"x","appium:chromeOptions":{},"appium:version":"1"}`,

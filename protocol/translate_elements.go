@@ -1,10 +1,12 @@
 package protocol
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 )
@@ -149,10 +151,24 @@ func (x *exchange) typedText() (string, error) {
 	return as[string](append(joined, '"'), nil)
 }
 
+func hasW3CText(t *Translator, body []byte) bool {
+	return t.config.Client == W3C && holdsNoKeys(t, body) && !isNull(member(body, "text"))
+}
+
 func typeText(x *exchange) (json.RawMessage, error) {
 	text, err := x.typedText()
 	if err != nil {
 		return nil, err
+	}
+	// Sticky modifiers apply to the text, and end with it.
+	if held := modifiers(x.heldKeys.Load()); held != 0 && x.config.Driver == W3C {
+		if err := x.press(string(releaseKey)); err != nil {
+			return nil, err
+		}
+		text = string(held.keys()) + text
+	}
+	if x.mayBeGecko() {
+		text = withReleasesSpelledOut(text)
 	}
 	return x.forwardWith(object{"text": text, "value": []string{text}})
 }
@@ -194,6 +210,25 @@ func getAttribute(x *exchange) (json.RawMessage, error) {
 	// An app runs no scripts, and has only one meaning.
 	if isMissing(err) || (x.appium && errors.Is(err, ErrUnknown)) {
 		return x.forward()
+	}
+	return value, err
+}
+
+var (
+	camelCase = regexp.MustCompile(`^[a-z]+([A-Z][a-z]*)+$`)
+	capital   = regexp.MustCompile(`[A-Z]`)
+)
+
+// getStyle does what old drivers did and geckodriver does not: it takes a script's
+// name for a property, and gives the common colours as rgba.
+func getStyle(x *exchange) (json.RawMessage, error) {
+	if camelCase.MatchString(x.params[1]) {
+		x.params[1] = strings.TrimPrefix(strings.ToLower(capital.ReplaceAllString(x.params[1], "-$0")), "css-")
+	}
+	value, err := x.call(x.route, nil)
+	if channels, opaque := bytes.CutPrefix(value, []byte(`"rgb(`)); opaque && oneOf(x.params[1], "color", "background-color",
+		"outline-color", "border-top-color", "border-right-color", "border-bottom-color", "border-left-color") {
+		value = fmt.Appendf(nil, `"rgba(%s, 1)"`, bytes.TrimSuffix(channels, []byte(`)"`)))
 	}
 	return value, err
 }

@@ -3,7 +3,9 @@ package protocol
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
+	"strings"
 )
 
 // This file turns JSON Wire's mouse and keys into W3C actions.
@@ -89,6 +91,8 @@ type aim struct {
 	Framed         bool
 }
 
+func (a aim) hasArea() bool { return a.Box.Width > 0 && a.Box.Height > 0 }
+
 func (x *exchange) aimAt(id elementID, offset *point) (aim, error) {
 	return as[aim](x.script(aimScript, x.reference(id), offset))
 }
@@ -98,13 +102,20 @@ func (x *exchange) moveTo(id elementID, offset *point) (object, error) {
 	a, err := x.aimAt(id, offset)
 	switch {
 	case x.appium && isMissing(err) && offset == nil: // An app runs no scripts.
+		return moveAction(x.reference(id), point{}, 0), nil
 	case err != nil:
 		return nil, err
-	case !a.Framed:
-		return moveAction("viewport", a.Target, 0), nil
+	default:
+		return x.moveAt(id, a), nil
+	}
+}
+
+func (x *exchange) moveAt(id elementID, a aim) object {
+	if !a.Framed {
+		return moveAction("viewport", a.Target, 0)
 	}
 	// Inside a frame, drivers disagree on whose viewport is meant.
-	return moveAction(x.reference(id), point{a.Target.X - a.Middle.X, a.Target.Y - a.Middle.Y}, 0), nil
+	return moveAction(x.reference(id), point{a.Target.X - a.Middle.X, a.Target.Y - a.Middle.Y}, 0)
 }
 
 // A gesture is the body of any mouse or touch command.
@@ -136,12 +147,13 @@ func moveMouse(x *exchange) (json.RawMessage, error) {
 		if offset == nil {
 			return nil, x.needs("an element or an offset")
 		}
-		return x.perform(mouse, moveAction("pointer", *offset, 0))
+		return x.useMouse(moveAction("pointer", *offset, 0))
 	}
 	move, err := x.moveTo(g.Element, offset)
 	if err != nil {
 		return nil, err
 	}
+	x.clicked = ""
 	return x.perform(mouse, move)
 }
 
@@ -151,8 +163,44 @@ func mouseButtons(types ...string) handler {
 		if err := x.decode(&g); err != nil {
 			return nil, err
 		}
-		return x.perform(mouse, buttonActions(g.Button, types...)...)
+		return x.useMouse(buttonActions(g.Button, types...)...)
 	}
+}
+
+// useMouse acts where JSON Wire's mouse is. A click on an element leaves it there,
+// whereas a W3C driver clicks with a mouse of its own.
+func (x *exchange) useMouse(actions ...object) (json.RawMessage, error) {
+	if x.clicked != "" && !x.appium {
+		a, err := x.aimAt(x.clicked, nil)
+		if gone := errors.Is(err, ErrStaleElementReference) || errors.Is(err, ErrNoSuchElement); err != nil && !gone {
+			return nil, err
+		}
+		if a.hasArea() {
+			actions = append([]object{x.moveAt(x.clicked, a)}, actions...)
+		}
+		x.clicked = ""
+	}
+	return x.perform(mouse, actions...)
+}
+
+func clickElement(x *exchange) (json.RawMessage, error) {
+	id := elementID(x.param(0))
+	// Geckodriver's own click ignores the keys that actions hold.
+	if x.heldKeys.Load() != 0 && x.mayBeGecko() {
+		a, err := x.aimAt(id, nil)
+		if err != nil {
+			return nil, err
+		}
+		if a.hasArea() {
+			x.clicked = ""
+			return x.perform(mouse, append([]object{x.moveAt(id, a)}, buttonActions(0, pointerDown, pointerUp)...)...)
+		}
+	}
+	value, err := x.forward()
+	if err == nil {
+		x.clicked = id
+	}
+	return value, err
 }
 
 // modifiers is a set of held keys, a bit for each of modifierKeys.
@@ -172,6 +220,27 @@ func modifierOf(key rune) modifiers {
 	return 0
 }
 
+func (m modifiers) keys() []rune {
+	return slices.DeleteFunc(slices.Clone(modifierKeys), func(key rune) bool { return m&modifierOf(key) == 0 })
+}
+
+// withReleasesSpelledOut repeats the held modifiers before each releaseKey. In an
+// element's text geckodriver ignores that key, and lets go of a repeated modifier.
+func withReleasesSpelledOut(text string) string {
+	if !strings.ContainsRune(text, releaseKey) {
+		return text
+	}
+	var held modifiers
+	var keys []rune
+	for _, key := range text {
+		if held ^= modifierOf(key); key == releaseKey {
+			keys, held = append(keys, held.keys()...), 0
+		}
+		keys = append(keys, key)
+	}
+	return string(keys)
+}
+
 // namedKey returns the key that types a control character.
 func namedKey(key rune) rune {
 	switch key {
@@ -185,23 +254,25 @@ func namedKey(key rune) rune {
 	return key
 }
 
-// pressKeys keeps JSON Wire's sticky modifiers: each toggles, and stays as it is
-// from one command to the next.
 func pressKeys(x *exchange) (json.RawMessage, error) {
 	text, err := x.typedText()
 	if err != nil {
 		return nil, err
 	}
+	return nil, x.press(text)
+}
+
+// press keeps JSON Wire's sticky modifiers: each toggles, and stays as it is from
+// one command to the next.
+func (x *exchange) press(text string) error {
 	held, actions := modifiers(x.heldKeys.Load()), []object{}
 	press := func(kind string, key rune) { actions = append(actions, object{"type": kind, "value": string(key)}) }
 	for _, key := range text {
 		switch modifier := modifierOf(key); {
 		case key == '\r':
 		case key == releaseKey:
-			for _, key := range modifierKeys {
-				if held&modifierOf(key) != 0 {
-					press(keyUp, key)
-				}
+			for _, key := range held.keys() {
+				press(keyUp, key)
 			}
 			held = 0
 		case modifier == 0:
@@ -216,13 +287,13 @@ func pressKeys(x *exchange) (json.RawMessage, error) {
 		}
 	}
 	if len(actions) == 0 {
-		return nil, nil
+		return nil
 	}
 	if _, err := x.perform(keyboard, actions...); err != nil {
-		return nil, err
+		return err
 	}
 	x.heldKeys.Store(uint32(held))
-	return nil, nil
+	return nil
 }
 
 func holdsNoKeys(t *Translator, _ []byte) bool { return t.heldKeys.Load() == 0 }

@@ -70,13 +70,14 @@ func millis(ms float64) time.Duration {
 func rememberedTimeouts(x *exchange) (json.RawMessage, error) { return json.Marshal(x.timeouts) }
 
 // hasW3CTimeouts matters because geckodriver answers 200 to the legacy body, and ignores it.
-func hasW3CTimeouts(_ *Translator, body []byte) bool {
+// A JSON Wire client's timeouts are read in any case, to be remembered.
+func hasW3CTimeouts(t *Translator, body []byte) bool {
 	for key, value := range members(body) {
 		if string(key) == "type" || (isNumber(value) && slices.Contains(value, '.')) {
 			return false
 		}
 	}
-	return true
+	return t.config.Client == W3C
 }
 
 func setTimeouts(x *exchange) (json.RawMessage, error) {
@@ -131,6 +132,9 @@ func (x *exchange) applyTimeouts(asked timeouts) error {
 	}
 	if x.config.Driver == W3C {
 		_, err := x.call("POST /timeouts", asked)
+		if err == nil {
+			maps.Copy(x.timeouts, asked)
+		}
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(asked)) {

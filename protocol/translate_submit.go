@@ -8,12 +8,16 @@ import (
 
 // submitScript returns null if there is no form, and otherwise whether this window
 // is about to load a page. If so it marks the window until that is called off.
+// Old pages have globals of their own named Event, Element and navigation, and a
+// form's fields hide its methods.
 const submitScript = `var form = arguments[0];
 form = form.form || form;
 while (form && form.nodeName.toLowerCase() !== 'form') form = form.parentNode;
 if (!form) return null;
-if (!form.dispatchEvent(new Event('submit', {bubbles: true, cancelable: true}))) return false;
-function written(name) { return Element.prototype.getAttribute.call(form, name) || ''; }
+var blank = document.createElement('form'), submitting = document.createEvent('Event');
+submitting.initEvent('submit', true, true);
+if (!blank.dispatchEvent.call(form, submitting)) return false;
+function written(name) { return blank.getAttribute.call(form, name) || ''; }
 var base = document.querySelector('base[target]'), target = written('target') || (base ? base.target : '');
 var here = /^(_self)?$/i.test(target) || target === window.name || (window === window.top && /^_(top|parent)$/i.test(target));
 var loads = here && form.isConnected && !/^dialog$/i.test(written('method')) && !/^\s*(javascript|mailto):/i.test(written('action'));
@@ -22,12 +26,12 @@ if (loads) {
 	Object.defineProperty(window, '__wdgridLeaving', {value: true, configurable: true});
 	window.addEventListener('popstate', stay, {once: true});
 	window.addEventListener('pagehide', stay, {once: true});
-	if (window.navigation) {
+	if (window.navigation && window.navigation.addEventListener) {
 		window.navigation.addEventListener('navigatesuccess', stay, {once: true});
 		window.navigation.addEventListener('navigateerror', stay, {once: true});
 	}
 }
-HTMLFormElement.prototype.submit.call(form);
+blank.submit.call(form);
 return loads;`
 
 const loadStateScript = `return window.__wdgridLeaving ? 'leaving' : document.readyState;`

@@ -51,6 +51,8 @@ type Translator struct {
 	turn     chan struct{}
 	timeouts timeouts
 	pointer  pointerState
+	// clicked is the element that a W3C driver has clicked since the mouse last moved.
+	clicked elementID
 }
 
 // NewTranslator returns a translator for one session.
@@ -72,6 +74,9 @@ func NewTranslator(config TranslatorConfig) *Translator {
 // several requests of the driver, but never repeats one that took effect. A command
 // that fails gives a response in the client's dialect. The only errors are those
 // of the Transport, of the request's context and of a body, each unchanged.
+//
+// Any other request passes through untranslated, so a driver's prefix, such as
+// /wd/hub, is for the Transport to add.
 func (t *Translator) RoundTrip(req *http.Request) (*http.Response, error) {
 	_, path, ok := SplitSessionPath(cmp.Or(req.URL.RawPath, req.URL.Path))
 	if !ok || strings.EqualFold(req.Header.Get("Upgrade"), "websocket") {
@@ -145,6 +150,11 @@ func peekBody(req *http.Request) (*http.Request, []byte, error) {
 	}
 	copied.body, copied.req.Body = joinedBody{body, req.Body, req.Body}, &copied.body
 	return &copied.req, body, nil
+}
+
+// mayBeGecko reports whether the driver may share geckodriver's ways with modifier keys.
+func (t *Translator) mayBeGecko() bool {
+	return t.config.Driver == W3C && t.devTools == "" && !t.appium
 }
 
 // driverRoute returns the driver's own route for c, or "" if it has none.

@@ -110,7 +110,8 @@ func strictProxy(loose Capabilities) Capabilities {
 	}
 	proxy := loose.With(Capabilities{"proxyType": kind})
 	maps.DeleteFunc(proxy, func(key string, value any) bool {
-		return value == nil || value == "" || key == "ftpProxy" || key == "autodetect"
+		// The last two are a Java object's own, which Selenium 2 sends along.
+		return value == nil || value == "" || oneOf(key, "ftpProxy", "autodetect", "class", "hCode")
 	})
 	if hosts := proxy.Text("noProxy"); hosts != "" {
 		list := []any{}
