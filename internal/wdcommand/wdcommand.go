@@ -85,16 +85,20 @@ func Route(dst []byte, rest string) int {
 const maxMessage = 200
 
 // Failure returns what may be kept of a command's error. Drivers quote arguments
-// that they refuse and text that they cannot type, so those errors give only a code.
+// that they refuse, text that they cannot type, and scripts with what those were
+// given, so such errors give only a code, as do those of commands that are not known.
 func Failure(kind Kind, rest string, err error) string {
 	failure := protocol.AsError(err)
 	code := Clip(string(failure.Code), 50)
 	typed := kind == Input && !strings.HasSuffix(rest, "/click") || strings.HasPrefix(rest, "/cookie")
-	if failure.Cause == "" && (typed || failure.Code == protocol.ErrInvalidArgument) {
+	opaque := (kind == Script || kind == Other) && failure.Code != protocol.ErrUnknownCommand
+	if failure.Cause == "" && (typed || opaque || failure.Code == protocol.ErrInvalidArgument) {
 		return code
 	}
 	// Chromium's messages begin with their code, and go on with lines about the build.
 	line, _, _ := strings.Cut(strings.TrimPrefix(failure.Message, code+": "), "\n")
+	// Firefox's error page has the address that failed, escaped past redaction.
+	line, _, _ = strings.Cut(line, "&u=")
 	if line == "" || line == code {
 		return code
 	}
