@@ -202,7 +202,7 @@ func TestARefusalNamesTheComponentWhoseSecretDiffers(t *testing.T) {
 		_, err := c.operator().Overview(c.Context())
 		wdtest.WantError(c, err, protocol.ErrUnauthorized, "the queue at "+urlOf("queue"))
 		_, err = c.ask().Wait()
-		c.wantText("the client's error", fmt.Sprint(err), "the queue at "+urlOf("queue"), "--registration-secret")
+		wdtest.WantError(c, err, protocol.ErrUnavailable, "the queue at "+urlOf("queue"), "--registration-secret")
 	})
 }
 

@@ -115,17 +115,18 @@ func parseOptions(value any) (Options, error) {
 	if value == nil {
 		return Options{}, nil
 	}
-	var wire struct {
+	type options struct {
 		Priority    int     `json:"priority"`
 		IdleTimeout float64 `json:"idleTimeout"`
 		Lifetime    float64 `json:"lifetime"`
 	}
+	var wire options
 	data, _ := json.Marshal(value) // It was decoded from JSON.
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
 	if err := dec.Decode(&wire); err != nil {
 		return Options{}, ErrInvalidArgument.Errorf(
-			"%s takes priority (a whole number), idleTimeout and lifetime (seconds): %v", OptionsKey, err)
+			"%s is an object that takes priority (a whole number), idleTimeout and lifetime (seconds): %v", OptionsKey, err)
 	}
 	if min(wire.IdleTimeout, wire.Lifetime) < 0 || max(wire.IdleTimeout, wire.Lifetime) > math.MaxInt32 {
 		return Options{}, ErrInvalidArgument.Errorf("%s: idleTimeout and lifetime must be from 0 to %d seconds", OptionsKey, math.MaxInt32)

@@ -21,6 +21,10 @@ func Reply(w http.ResponseWriter, resp *http.Response) {
 			header[name] = values
 		}
 	}
+	// The server would label it as text, which Selenium's Java client reads as null.
+	if header["Content-Type"] == nil {
+		header.Set("Content-Type", protocol.ContentType)
+	}
 	if header["Content-Length"] == nil && resp.ContentLength > 0 {
 		header.Set("Content-Length", strconv.FormatInt(resp.ContentLength, 10))
 	}

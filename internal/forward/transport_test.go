@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/wdgrid/grid/internal/forward"
+	"github.com/wdgrid/grid/protocol"
 )
 
 func get(ctx context.Context, transport *forward.Transport, url string) (string, error) {
@@ -103,5 +104,13 @@ func TestCancellingGivesTheCause(t *testing.T) {
 	defer server.Close()
 	if _, err := get(ctx, new(forward.Transport), server.URL); !errors.Is(err, why) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAReplyWithNoTypeIsLabelledJSON(t *testing.T) {
+	w := httptest.NewRecorder()
+	forward.Reply(w, &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"value":[]}`))})
+	if got := w.Header().Get("Content-Type"); got != protocol.ContentType {
+		t.Errorf("its type is %q", got)
 	}
 }

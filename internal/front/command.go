@@ -16,7 +16,7 @@ func (f *Front) serveCommand(w http.ResponseWriter, r *http.Request, id protocol
 	ctx := r.Context()
 	to, err := f.routeTo(ctx, id)
 	if err != nil {
-		protocol.WriteError(w, err)
+		protocol.WriteError(w, forClient(err))
 		return
 	}
 	to.active.Add(1)
@@ -64,7 +64,7 @@ func (f *Front) explain(ctx context.Context, to *route, err error) error {
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	failure := protocol.AsError(err)
+	failure := forClient(err)
 	switch {
 	case errors.Is(err, protocol.ErrInvalidSessionID):
 		f.forget(to)
@@ -93,6 +93,16 @@ func (f *Front) serveSocket(w http.ResponseWriter, resp *http.Response, to *rout
 	defer cancel()
 	defer context.AfterFunc(to.ended, cancel)()
 	tunnel.Serve(ctx, w, resp, f.cfg.Ping)
+}
+
+// forClient returns another component's error as a client should get it. That one
+// refused the router, and a 401 would blame the client's own credentials.
+func forClient(err error) *protocol.Error {
+	failure := protocol.AsError(err)
+	if failure.Cause == protocol.ErrUnauthorized || failure.Cause == protocol.ErrForbidden {
+		failure.Cause = protocol.ErrUnavailable
+	}
+	return failure
 }
 
 func errShuttingDown() error {

@@ -189,7 +189,7 @@ func (f *Front) serveStatus(w http.ResponseWriter, r *http.Request, listSessions
 // writeSessions lists the caller's own, as old suites quit all that they find there.
 func writeSessions(w http.ResponseWriter, status protocol.GridStatus, err error, identity string) {
 	if err != nil {
-		protocol.WriteError(w, err)
+		protocol.WriteError(w, forClient(err))
 		return
 	}
 	var sessions []protocol.Session

@@ -28,7 +28,7 @@ func (f *Front) serveNewSession(w http.ResponseWriter, r *http.Request, identity
 		request.SocketTokenHash = guard.HashToken(token)
 	}
 	if err := f.admit(w, r, request, token); err != nil {
-		failure := protocol.AsError(err)
+		failure := forClient(err)
 		if failure.Dialect = request.Dialect; failure.Code == protocol.ErrUnknown {
 			failure.Code = protocol.ErrSessionNotCreated
 		}
