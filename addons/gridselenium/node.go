@@ -181,11 +181,6 @@ func (c commands) RoundTrip(in *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, n.unavailable(in.Context(), err)
 	}
-	// The node leaves it to its router to label its own replies, and Selenium's Java
-	// client takes one that is not labelled JSON for null.
-	if resp.StatusCode != http.StatusSwitchingProtocols && resp.Header.Get("Content-Type") == "" {
-		resp.Header.Set("Content-Type", protocol.ContentType)
-	}
 	if resp.StatusCode != http.StatusNotFound {
 		return resp, nil
 	}
