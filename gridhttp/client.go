@@ -144,7 +144,7 @@ func (p peer) failure(ctx context.Context, resp *http.Response) error {
 		// Passed on as it is, the refusal would seem to be of whoever called this side.
 		failure.Message = fmt.Sprintf("the %s at %s: %s", p.role, &p.base, failure.Message)
 	}
-	return err
+	return failure
 }
 
 // call makes a request that is answered at once.

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/wdgrid/grid/internal/forward"
 	"github.com/wdgrid/grid/internal/wdcommand"
 	"github.com/wdgrid/grid/protocol"
 )
@@ -73,15 +74,18 @@ var failureSeed = maphash.MakeSeed()
 
 // explain returns what may be kept of a command's error.
 func (t *trail) explain(method, rest string, err error) unique.Handle[string] {
-	e, ok := errors.AsType[*protocol.Error](err)
-	if !ok {
-		e = protocol.AsError(err)
+	hash := maphash.Comparable(failureSeed, [...]string{method, rest})
+	if reply, ok := errors.AsType[*forward.Failure](err); ok {
+		hash += maphash.Bytes(failureSeed, reply.Body)
+	} else if e, ok := errors.AsType[*protocol.Error](err); ok {
+		hash += maphash.Comparable(failureSeed, [...]string{string(e.Code), string(e.Cause), e.Message})
+	} else {
+		hash += maphash.String(failureSeed, err.Error())
 	}
-	hash := maphash.Comparable(failureSeed, [...]string{method, rest, string(e.Code), string(e.Cause), e.Message})
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if hash != t.failureHash {
-		t.failureHash, t.failure = hash, unique.Make(wdcommand.Failure(wdcommand.KindOf(method, rest), rest, e))
+		t.failureHash, t.failure = hash, unique.Make(wdcommand.Failure(wdcommand.KindOf(method, rest), rest, err))
 	}
 	return t.failure
 }

@@ -87,5 +87,17 @@ func Outcome(resp *http.Response, err error) (int, error) {
 	if err != nil {
 		return resp.StatusCode, err
 	}
-	return resp.StatusCode, protocol.ParseError(resp.StatusCode, start)
+	return resp.StatusCode, &Failure{resp.StatusCode, start}
 }
+
+// Failure is an error reply that is decoded only for those who ask what it says: a
+// client that polls for an element makes many, and most hooks only count them.
+type Failure struct {
+	Status int
+	Body   []byte
+}
+
+func (f *Failure) Error() string { return f.Unwrap().Error() }
+
+// Unwrap returns the [*protocol.Error] in the reply.
+func (f *Failure) Unwrap() error { return protocol.ParseError(f.Status, f.Body) }
