@@ -116,8 +116,12 @@ func median(runs int, measure func() (float64, error)) (float64, error) {
 			return 0, err
 		}
 	}
+	return middle(values), nil
+}
+
+func middle(values []float64) float64 {
 	slices.Sort(values)
-	return values[runs/2], nil
+	return values[len(values)/2]
 }
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

@@ -32,14 +32,43 @@ func (l *lab) compare(ctx context.Context) error {
 	contenders := slices.DeleteFunc(l.contenders(nodeFile), func(c contender) bool {
 		return !l.only.MatchString(c.name) || (c.isSelenium() && l.jar == "")
 	})
+	entrants := make([]*entrant, len(contenders))
 	results := map[string]figures{}
-	for _, c := range contenders {
-		log.Printf("measuring %s", c.name)
-		if results[c.name], err = l.measure(ctx, c); err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
+	for i, who := range contenders {
+		log.Printf("launching %s", who.name)
+		e := &entrant{contender: who, group: group{dir: l.dir}, figures: figures{}}
+		defer e.stop()
+		defer e.client.transport.Close()
+		entrants[i], results[who.name] = e, e.figures
+		if e.figures[launchRow], err = median(l.runs, func() (_ float64, err error) {
+			var took time.Duration
+			e.client.url, took, err = l.launch(ctx, &e.group, who)
+			return millis(took), err
+		}); err != nil {
+			return fmt.Errorf("%s: %w", who.name, err)
+		}
+		lifecycle.Sleep(ctx, 3*time.Second)
+		e.figures[idleRow] = e.memory("VmRSS")
+	}
+	for _, each := range loads() {
+		if !l.loads.MatchString(each.name) {
+			continue
+		}
+		log.Printf("measuring %s", each.name)
+		if err := l.race(ctx, each, entrants); err != nil {
+			return fmt.Errorf("%s: %w", each.name, err)
 		}
 	}
 	return report(contenders, results)
+}
+
+// An entrant is a contender that is running.
+type entrant struct {
+	contender
+	group
+	client  client
+	figures figures
+	warm    bool
 }
 
 // launch starts a contender, and returns how long it took to be ready.
@@ -52,43 +81,56 @@ func (l *lab) launch(ctx context.Context, g *group, c contender) (url string, to
 	return url, time.Since(began), err
 }
 
-func (l *lab) measure(ctx context.Context, who contender) (result figures, err error) {
-	g, c := &group{dir: l.dir}, new(client)
-	defer g.stop()
-	defer c.transport.Close()
-	result = figures{}
-	result[launchRow], err = median(l.runs, func() (float64, error) {
-		url, took, err := l.launch(ctx, g, who)
-		c.url = url
-		return millis(took), err
+// race puts one load on each entrant that can carry it. They take turns, run by
+// run, so that a machine whose speed drifts treats them alike.
+func (l *lab) race(ctx context.Context, each load, entrants []*entrant) error {
+	entrants = slices.DeleteFunc(slices.Clone(entrants), func(e *entrant) bool {
+		return (e.bare && !each.forwarded) || (e.isSelenium() && each.oursOnly)
 	})
-	if err != nil {
-		return nil, err
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	steps, runs := make([][]func() error, len(entrants)), make([][]float64, len(entrants))
+	for i, e := range entrants {
+		var (
+			quit func()
+			err  error
+		)
+		steps[i], quit, err = each.prepare(ctx, &e.client)
+		defer quit()
+		if err == nil {
+			_, _, err = repeat(ctx, l.warmUpFor(e), steps[i])
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w\n%s", e.name, err, e.logTail())
+		}
 	}
-	lifecycle.Sleep(ctx, 3*time.Second)
-	result[idleRow] = g.memory("VmRSS")
-
-	all := slices.DeleteFunc(loads(), func(each load) bool {
-		return !l.loads.MatchString(each.name) || (who.bare && !each.forwarded) || (who.isSelenium() && each.oursOnly)
-	})
-	for i, each := range all {
-		warmUp := time.Second / 2
-		if who.isSelenium() {
-			// The first load also warms what all of them share.
-			if warmUp = l.warmUp / 3; i == 0 {
-				warmUp = l.warmUp
+	for run := range l.runs {
+		for i, e := range entrants {
+			stop := e.profile(e.name + " " + each.name)
+			figure, err := each.run(ctx, &e.group, l.duration, steps[i])
+			if stop(); err != nil {
+				return fmt.Errorf("%s: %w\n%s", e.name, err, e.logTail())
 			}
+			if runs[i] = append(runs[i], figure); run == l.runs-1 {
+				e.figures[each.name], e.figures[loadedRow] = middle(runs[i]), e.memory("VmRSS")
+			}
+			// For its last work, and its profile, to be done before the next one's turn.
+			lifecycle.Sleep(ctx, 300*time.Millisecond)
 		}
-		stop := g.profile(who.name + " " + each.name)
-		result[each.name], err = each.measure(ctx, g, c, warmUp, l.runs, l.duration)
-		if stop(); err != nil {
-			return nil, fmt.Errorf("%s: %w\n%s", each.name, err, g.logTail())
-		}
-		// For the profile to be written, and the load's connections to close.
-		lifecycle.Sleep(ctx, time.Second/2)
 	}
-	result[loadedRow] = g.memory("VmRSS")
-	return result, nil
+	return nil
+}
+
+func (l *lab) warmUpFor(e *entrant) time.Duration {
+	switch {
+	case !e.isSelenium():
+		return time.Second / 2
+	case e.warm:
+		return l.warmUp / 3
+	}
+	// The first load also warms what all of them share.
+	e.warm = true
+	return l.warmUp
 }
 
 // report prints a Markdown table. Beside our figure stands how many times better
@@ -105,6 +147,9 @@ func report(contenders []contender, results map[string]figures) error {
 	line("Measure", func(c contender) string { return c.name })
 	line("---", func(contender) string { return "---" })
 	for _, row := range append(loads(), load{name: idleRow}, load{name: loadedRow}, load{name: launchRow}) {
+		if !slices.ContainsFunc(contenders, func(c contender) bool { return results[c.name][row.name] != 0 }) {
+			continue
+		}
 		line(row.name, func(c contender) string {
 			value, measured := results[c.name][row.name]
 			theirs, rivalled := results[c.rival][row.name]

@@ -38,7 +38,13 @@ func BenchmarkForward(b *testing.B) {
 			}
 			c := &client{url: url}
 			defer c.transport.Close()
-			cpu, err := loads()[0].measure(b.Context(), g, c, time.Second/2, b.N, time.Second)
+			commands := loads()[0]
+			steps, quit, err := commands.prepare(b.Context(), c)
+			defer quit()
+			if err != nil {
+				b.Fatal(err)
+			}
+			cpu, err := median(b.N, func() (float64, error) { return commands.run(b.Context(), g, time.Second, steps) })
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -111,35 +111,37 @@ func sessions(ctx context.Context, c *client, _ session) (func() error, error) {
 	}, nil
 }
 
-// measure puts the load on a grid, first for warmUp, and returns the median run.
-func (l load) measure(ctx context.Context, g *group, c *client, warmUp time.Duration, runs int, each time.Duration) (float64, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	steps := make([]func() error, clients)
-	for i := range steps {
-		var (
-			s   session
-			err error
-		)
+// prepare returns each client's step. Call quit even after an error.
+func (l load) prepare(ctx context.Context, c *client) (steps []func() error, quit func(), err error) {
+	var opened []session
+	quit = func() {
+		for _, s := range opened {
+			_ = c.quit(ctx, s)
+		}
+	}
+	for range clients {
+		var s session
 		if l.request != "" {
 			if s, err = c.open(ctx, l.request); err != nil {
-				return 0, err
+				return nil, quit, err
 			}
-			defer func() { _ = c.quit(ctx, s) }()
+			opened = append(opened, s)
 		}
-		if steps[i], err = l.step(ctx, c, s); err != nil {
-			return 0, err
+		step, err := l.step(ctx, c, s)
+		if err != nil {
+			return nil, quit, err
 		}
+		steps = append(steps, step)
 	}
-	if _, _, err := repeat(ctx, warmUp, steps); err != nil {
-		return 0, err
+	return steps, quit, nil
+}
+
+// run repeats the steps for d, and returns the load's figure for the grid g.
+func (l load) run(ctx context.Context, g *group, d time.Duration, steps []func() error) (float64, error) {
+	before := g.cpu()
+	done, took, err := repeat(ctx, d, steps)
+	if l.perSecond {
+		return done / took.Seconds(), err
 	}
-	return median(runs, func() (float64, error) {
-		before := g.cpu()
-		done, took, err := repeat(ctx, each, steps)
-		if l.perSecond {
-			return done / took.Seconds(), err
-		}
-		return micros(g.cpu()-before) / done, err
-	})
+	return micros(g.cpu()-before) / done, err
 }

@@ -33,6 +33,7 @@ func runProfiled(dir string) int {
 			_ = file.Close()
 		}
 	}()
+	cli.RelaxCollector()
 	return cli.Run(context.Background(), cli.Process{Args: os.Args[1:], Stdout: os.Stdout, Stderr: os.Stderr})
 }
 

@@ -187,5 +187,8 @@ func WriteNewSession(w http.ResponseWriter, s Session) error {
 	if s.Dialect == JSONWire {
 		return writeJSON(w, http.StatusOK, legacyEnvelope[Capabilities]{Session: &s.ID, Value: legacyReply(s.Capabilities)})
 	}
-	return WriteValue(w, newSessionReply{s.ID, s.Capabilities.With(nil)})
+	if s.Capabilities == nil {
+		s.Capabilities = Capabilities{}
+	}
+	return WriteValue(w, newSessionReply{s.ID, s.Capabilities})
 }

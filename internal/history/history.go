@@ -14,31 +14,40 @@ const capacity = 10_000
 // Recent is a map that forgets its oldest keys. The zero value is empty. It is
 // not safe for concurrent use.
 type Recent[K comparable, V any] struct {
-	values map[K]V
-	order  []K
+	// The values are not in the map, which keeps more room than it fills.
+	index  map[K]int
+	ring   []entry[K, V]
 	oldest int
+}
+
+type entry[K, V any] struct {
+	key   K
+	value V
 }
 
 // Put sets the value of key.
 func (r *Recent[K, V]) Put(key K, value V) {
-	if r.values == nil {
-		r.values = map[K]V{}
+	if r.index == nil {
+		r.index = map[K]int{}
 	}
-	if _, known := r.values[key]; !known {
-		if len(r.order) < capacity {
-			r.order = append(r.order, key)
-		} else {
-			delete(r.values, r.order[r.oldest])
-			r.order[r.oldest] = key
-			r.oldest = (r.oldest + 1) % capacity
-		}
+	at, known := r.index[key]
+	switch {
+	case known:
+	case len(r.ring) < capacity:
+		at, r.ring = len(r.ring), append(r.ring, entry[K, V]{})
+	default:
+		at, r.oldest = r.oldest, (r.oldest+1)%capacity
+		delete(r.index, r.ring[at].key)
 	}
-	r.values[key] = value
+	r.index[key], r.ring[at] = at, entry[K, V]{key, value}
 }
 
 // Get returns the value of key.
-func (r *Recent[K, V]) Get(key K) (V, bool) {
-	value, ok := r.values[key]
+func (r *Recent[K, V]) Get(key K) (value V, ok bool) {
+	at, ok := r.index[key]
+	if ok {
+		value = r.ring[at].value
+	}
 	return value, ok
 }
 

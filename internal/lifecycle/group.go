@@ -15,6 +15,7 @@ type Group struct {
 	cancel context.CancelFunc
 	mu     sync.RWMutex
 	tasks  errgroup.Group
+	holds  sync.WaitGroup
 }
 
 // NewGroup returns an empty group.
@@ -44,8 +45,13 @@ func (g *Group) Go(task func(ctx context.Context)) bool {
 // Hold makes Stop wait, as for a task, until release is called. It is for work
 // on a goroutine that someone else started.
 func (g *Group) Hold() (release func(), ok bool) {
-	done := make(chan struct{})
-	return func() { close(done) }, g.Go(func(context.Context) { <-done })
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if g.ctx.Err() != nil {
+		return nil, false
+	}
+	g.holds.Add(1)
+	return g.holds.Done, true
 }
 
 // Stop ends the context and waits for every task. It may be called again.
@@ -54,4 +60,5 @@ func (g *Group) Stop() {
 	g.cancel()
 	g.mu.Unlock()
 	_ = g.tasks.Wait() // No task returns an error.
+	g.holds.Wait()
 }
