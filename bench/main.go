@@ -37,7 +37,7 @@ func main() {
 	flag.StringVar(&s.jar, "selenium", os.Getenv("SELENIUM_JAR"), "Selenium Server's jar; without it, Selenium is left out")
 	flag.TextVar(s.only, "only", regexp.MustCompile(""), "compare only the `grids` whose names match this regular expression")
 	flag.TextVar(s.loads, "loads", regexp.MustCompile(""), "compare only under the `loads` whose names match this regular expression")
-	flag.Func("profiles", "write a CPU profile of each load on each wdgrid process into this `folder`", func(dir string) (err error) {
+	flag.Func("profiles", "write CPU and heap profiles of each load on each wdgrid process into this `folder`", func(dir string) (err error) {
 		if s.profiles, err = filepath.Abs(dir); err != nil {
 			return err
 		}

@@ -3,7 +3,9 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -17,23 +19,25 @@ import (
 )
 
 // runProfiled is the wdgrid command, but for this: each SIGUSR1 starts or stops a
-// CPU profile, which goes into dir under the name that the file "label" holds.
+// CPU profile. It goes into dir, with one of the heap, under the name that the file "label" holds.
 func runProfiled(dir string) int {
 	toggles := make(chan os.Signal, 1)
 	signal.Notify(toggles, syscall.SIGUSR1)
 	go func() {
 		for range toggles {
 			label, _ := os.ReadFile("label")
-			file, err := os.Create(filepath.Join(dir, fmt.Sprintf("%s.%s.pprof", label, os.Args[1])))
-			if err != nil || pprof.StartCPUProfile(file) != nil {
-				log.Fatalf("cannot start a profile in %s: %v", dir, err)
-			}
+			name := filepath.Join(dir, fmt.Sprintf("%s.%s", label, os.Args[1]))
+			var cpu, heap bytes.Buffer
+			err := pprof.StartCPUProfile(&cpu)
 			<-toggles
 			pprof.StopCPUProfile()
-			_ = file.Close()
+			err = errors.Join(err, pprof.WriteHeapProfile(&heap))
+			if err := errors.Join(err, os.WriteFile(name+".cpu", cpu.Bytes(), 0o600), os.WriteFile(name+".heap", heap.Bytes(), 0o600)); err != nil {
+				log.Fatal(err)
+			}
 		}
 	}()
-	cli.RelaxCollector()
+	cli.PaceCollector()
 	return cli.Run(context.Background(), cli.Process{Args: os.Args[1:], Stdout: os.Stdout, Stderr: os.Stderr})
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -79,11 +80,14 @@ func (l *lab) fillHub(ctx context.Context, nodes int) error {
 	if err := inParallel(held.SessionCount, func(int) error { _, err := c.open(ctx, firefox); return err }); err != nil {
 		return err
 	}
+	// An address of their own, as the nodes have taken most of the usual one's ports.
+	waiting := &client{url: c.url}
+	waiting.transport.Dial = (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}).DialContext
 	// A request is a connection, and the hub's limit of open files may not allow for all.
 	queueUp := func(connectionsPerNode int) error {
-		const spare = 200
+		const spare = 1000
 		for room := int(files.Max) - spare - nodes*connectionsPerNode; held.SessionQueueSize < min(nodes*queuedPerNode, room); held.SessionQueueSize++ {
-			go func() { _, _ = c.open(ctx, firefox) }()
+			go func() { _, _ = waiting.open(ctx, firefox) }()
 		}
 		fmt.Printf("\nOne hub with %d nodes, %d sessions and %d queued requests:\n", nodes, held.SessionCount, held.SessionQueueSize)
 		return c.await(ctx, held)
@@ -91,7 +95,9 @@ func (l *lab) fillHub(ctx context.Context, nodes int) error {
 	if err := queueUp(3); err != nil {
 		return err
 	}
-	if err := l.measureHub(ctx, hub, c); err != nil {
+	// At full size, one whole round of health checks.
+	quiet := max(5*time.Second, time.Duration(nodes)*time.Minute/5000)
+	if err := l.measureHub(ctx, hub, c, quiet); err != nil {
 		return err
 	}
 	if held.SessionQueueSize < nodes*queuedPerNode {
@@ -100,21 +106,20 @@ func (l *lab) fillHub(ctx context.Context, nodes int) error {
 		if err := queueUp(2); err != nil {
 			return err
 		}
-		lifecycle.Sleep(ctx, 30*time.Second)
+		lifecycle.Sleep(ctx, 15*time.Second)
 	}
 	fmt.Printf("  peak resident memory: %s MiB\n", round(hub.memory("VmHWM")))
 	// Nothing may have been lost on the way.
 	return c.await(ctx, held)
 }
 
-func (l *lab) measureHub(ctx context.Context, g *group, c *client) error {
-	// One whole round of health checks.
-	const quiet = time.Minute
+func (l *lab) measureHub(ctx context.Context, g *group, c *client, quiet time.Duration) error {
 	before, stop := g.cpu(), g.profile("scale heartbeats")
 	lifecycle.Sleep(ctx, quiet)
 	stop()
 	idle := float64(g.cpu()-before) / float64(quiet)
 	fmt.Printf("  heartbeats and checks: %.1f%% of a core\n", 100*idle)
+	fmt.Printf("  resident memory: %s MiB\n", round(g.memory("VmRSS")))
 
 	cycle, _ := sessions(ctx, c, session{})
 	cost, err := median(l.runs, func() (float64, error) {
@@ -157,11 +162,13 @@ func timed(times *[]time.Duration, step func() error) func() error {
 // await returns once the hub holds all that it should.
 func (c *client) await(ctx context.Context, want counts) error {
 	var got struct{ Data struct{ Grid counts } }
-	for range 60 {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for ctx.Err() == nil {
 		var reply bytes.Buffer
 		err := c.do(ctx, http.MethodPost, "/graphql", `{"query":`+strconv.Quote("{ grid { nodeCount sessionCount sessionQueueSize } }")+`}`, &reply)
-		if err != nil || (json.Unmarshal(reply.Bytes(), &got) == nil && got.Data.Grid == want) {
-			return err
+		if err == nil && json.Unmarshal(reply.Bytes(), &got) == nil && got.Data.Grid == want {
+			return nil
 		}
 		lifecycle.Sleep(ctx, time.Second)
 	}

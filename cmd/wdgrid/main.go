@@ -12,7 +12,7 @@ import (
 )
 
 func main() {
-	cli.RelaxCollector()
+	cli.PaceCollector()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	// A log reader that has gone, as tee has after Ctrl-C, must not cut the clean-up short.

@@ -7,18 +7,18 @@ import (
 	"runtime/metrics"
 )
 
-// RelaxCollector lets a small heap grow by some megabytes between collections, for
-// the rest of the process's life, unless GOGC is set. By default a busy grid would
-// collect every few hundred commands. A fixed GOGC would also multiply a large heap.
-func RelaxCollector() {
+// PaceCollector lets the heap grow by half, and a few megabytes, between collections,
+// unless GOGC is set. No fixed GOGC suits every grid: by default a small one would
+// collect every few hundred commands, and a large one would double its memory.
+func PaceCollector() {
 	if os.Getenv("GOGC") == "" {
 		paceCollector(1)
 	}
 }
 
 func paceCollector(live uint64) {
-	const headroom, usual, most = 8 << 20, 100, 300
-	debug.SetGCPercent(int(min(max(100*headroom/max(live, 1), usual), most)))
+	const half, headroom, most = 50, 6 << 20, 300
+	debug.SetGCPercent(int(min(half+100*headroom/max(live, 1), most)))
 	// This is garbage already, so its cleanup follows the next collection.
 	runtime.AddCleanup(new(*byte), func(sample []metrics.Sample) {
 		metrics.Read(sample)

@@ -44,6 +44,8 @@ type Fleet struct {
 	cfg    Config
 	tasks  *lifecycle.Group
 	outbox *outbox.Outbox
+	// checkTurns holds an item for each check that counts as running.
+	checkTurns chan struct{}
 
 	nodes   map[protocol.NodeID]*Node
 	byURL   map[string]*Node
@@ -73,7 +75,7 @@ type Fleet struct {
 // New returns an empty model.
 func New(cfg Config) *Fleet {
 	f := &Fleet{
-		Changed: lifecycle.NewSignal(), cfg: cfg, tasks: lifecycle.NewGroup(),
+		Changed: lifecycle.NewSignal(), cfg: cfg, tasks: lifecycle.NewGroup(), checkTurns: make(chan struct{}, checksAtOnce),
 		nodes: map[protocol.NodeID]*Node{}, byURL: map[string]*Node{}, probing: map[string]bool{},
 		classes: map[string]*Class{}, held: map[string]int{}, sessions: map[protocol.SessionID]*tracked{},
 		mirror: mirror{wake: lifecycle.NewSignal()}, learned: make(chan struct{}),

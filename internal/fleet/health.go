@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/wdgrid/grid/internal/lifecycle"
@@ -19,9 +20,24 @@ const (
 	silentBeats = 3
 	// Heartbeats name any URL they like, so the checks that they cause are bounded.
 	maxProbes = 10_000
+	// This many checks run at once. A slow one, as of a node that hangs, stops
+	// counting after longestTurn.
+	checksAtOnce = 32
+	longestTurn  = 100 * time.Millisecond
 )
 
-func fetch(ctx context.Context, client parts.Node) (protocol.NodeStatus, error) {
+// fetch waits for its turn, so that a hub which is short of CPU, and so finds all
+// its nodes silent, does not bury itself in checks that then time out.
+func (f *Fleet) fetch(ctx context.Context, client parts.Node) (protocol.NodeStatus, error) {
+	select {
+	case f.checkTurns <- struct{}{}:
+	case <-ctx.Done():
+		return protocol.NodeStatus{}, context.Cause(ctx)
+	}
+	endTurn := sync.OnceFunc(func() { <-f.checkTurns })
+	defer endTurn()
+	defer time.AfterFunc(longestTurn, endTurn).Stop()
+
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	status, err := client.Status(ctx)
@@ -41,7 +57,7 @@ func (f *Fleet) probe(id protocol.NodeID, url string) {
 		var status protocol.NodeStatus
 		client, err := f.cfg.Dial(url)
 		if err == nil {
-			status, err = fetch(ctx, client)
+			status, err = f.fetch(ctx, client)
 		}
 		if err == nil && status.NodeID != id {
 			err = fmt.Errorf("another node, %s, answers there", status.NodeID)
@@ -149,7 +165,7 @@ func (f *Fleet) check(n *Node) {
 	n.checks++
 	check := n.checks
 	f.Unlock()
-	status, err := fetch(n.life, n.Client)
+	status, err := f.fetch(n.life, n.Client)
 	f.Lock()
 	defer f.Unlock()
 	switch {

@@ -4,7 +4,6 @@ package front
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/wdgrid/grid/internal/buildinfo"
 	"github.com/wdgrid/grid/internal/forward"
 	"github.com/wdgrid/grid/internal/guard"
 	"github.com/wdgrid/grid/internal/lifecycle"
@@ -153,52 +151,4 @@ func (f *Front) hasSocketToken(r *http.Request, id protocol.SessionID) bool {
 	}
 	to, err := f.routeTo(r.Context(), id)
 	return err == nil && guard.Equal(guard.HashToken(token), to.tokenHash)
-}
-
-func (f *Front) serveReady(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	answer := "Router is true"
-	if f.admitting.Context().Err() != nil {
-		w.WriteHeader(http.StatusServiceUnavailable)
-		answer = "Router is false"
-	}
-	_, _ = io.WriteString(w, answer)
-}
-
-func (f *Front) serveStatus(w http.ResponseWriter, r *http.Request, listSessions bool, identity string) {
-	ctx, cancel := context.WithTimeout(r.Context(), outageLimit)
-	defer cancel()
-	status, err := f.cfg.Distributor.Status(ctx)
-	if listSessions {
-		writeSessions(w, status, err, identity)
-		return
-	}
-	// JSON Wire clients read build and os.
-	reply := struct {
-		protocol.SeleniumStatus
-		Build map[string]string `json:"build"`
-		OS    protocol.OSInfo   `json:"os"`
-	}{status.Selenium(), map[string]string{"version": buildinfo.Version()}, buildinfo.OS()}
-	if err != nil {
-		// Health checks expect a 200 whatever the state.
-		reply.Message += " " + protocol.AsError(err).Message
-	}
-	_ = protocol.WriteValue(w, reply)
-}
-
-// writeSessions lists the caller's own, as old suites quit all that they find there.
-func writeSessions(w http.ResponseWriter, status protocol.GridStatus, err error, identity string) {
-	if err != nil {
-		protocol.WriteError(w, forClient(err))
-		return
-	}
-	var sessions []protocol.Session
-	for _, node := range status.Nodes {
-		for _, slot := range node.Slots {
-			if s := slot.Session; s != nil && s.ID != "" && s.Identity == identity {
-				sessions = append(sessions, *s)
-			}
-		}
-	}
-	_ = protocol.WriteSessions(w, sessions)
 }
