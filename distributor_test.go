@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -304,4 +305,42 @@ func TestAnOutageLosesNothingIfTheNodeReturns(t *testing.T) {
 			}
 		})
 	}
+}
+
+// hungNode counts the checks of it, and answers none.
+type hungNode struct {
+	grid.Node
+	checks *atomic.Int32
+}
+
+func (n hungNode) Status(ctx context.Context) (protocol.NodeStatus, error) {
+	n.checks.Add(1)
+	<-ctx.Done()
+	return protocol.NodeStatus{}, ctx.Err()
+}
+
+func TestACrowdOfSlowNodesIsCheckedInTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const crowd = 200
+		var checks atomic.Int32
+		bus := grid.NewEventBus()
+		tracker, err := grid.NewNodeTracker(grid.Parts{
+			Bus: bus, Sessions: grid.NewSessionMap(), Dial: func(string) (grid.Node, error) { return hungNode{checks: &checks}, nil },
+		}, grid.DistributorConfig{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		tracker.Start(t.Context())
+		defer tracker.Close()
+		for range crowd {
+			id := protocol.NewID[protocol.NodeID]()
+			_ = bus.Publish(t.Context(), protocol.Event{Type: protocol.NodeHeartbeat, NodeID: id, NodeURL: "local://" + string(id)})
+		}
+		if synctest.Wait(); checks.Load() == 0 || checks.Load() > crowd/4 {
+			t.Errorf("%d checks began at once", checks.Load())
+		}
+		if time.Sleep(time.Second); checks.Load() != crowd {
+			t.Errorf("%d of %d nodes were checked within a second", checks.Load(), crowd)
+		}
+	})
 }
