@@ -19,6 +19,7 @@ const (
 	launchRow = "launch to ready, ms"
 	idleRow   = "memory when idle, MiB"
 	loadedRow = "memory after load, MiB"
+	peakRow   = "memory at its peak, MiB"
 )
 
 // figures are one contender's, by row.
@@ -98,7 +99,7 @@ func (l *lab) race(ctx context.Context, each load, entrants []*entrant) error {
 		steps[i], quit, err = each.prepare(ctx, &e.client)
 		defer quit()
 		if err == nil {
-			_, _, err = repeat(ctx, l.warmUpFor(e), steps[i])
+			_, _, err = repeat(ctx, l.warmUpFor(e, each), steps[i])
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w\n%s", e.name, err, e.logTail())
@@ -113,6 +114,8 @@ func (l *lab) race(ctx context.Context, each load, entrants []*entrant) error {
 			}
 			if runs[i] = append(runs[i], figure); run == l.runs-1 {
 				e.figures[each.name], e.figures[loadedRow] = middle(runs[i]), e.memory("VmRSS")
+				// What is resident after the last load says nothing of the earlier ones.
+				e.figures[peakRow] = e.memory("VmHWM")
 			}
 			// For its last work, and its profile, to be done before the next one's turn.
 			lifecycle.Sleep(ctx, 300*time.Millisecond)
@@ -121,14 +124,14 @@ func (l *lab) race(ctx context.Context, each load, entrants []*entrant) error {
 	return nil
 }
 
-func (l *lab) warmUpFor(e *entrant) time.Duration {
+func (l *lab) warmUpFor(e *entrant, each load) time.Duration {
 	switch {
 	case !e.isSelenium():
 		return time.Second / 2
-	case e.warm:
+	case e.warm && !each.apart:
 		return l.warmUp / 3
 	}
-	// The first load also warms what all of them share.
+	// The first load also warms what the others share with it.
 	e.warm = true
 	return l.warmUp
 }
@@ -146,7 +149,7 @@ func report(contenders []contender, results map[string]figures) error {
 	}
 	line("Measure", func(c contender) string { return c.name })
 	line("---", func(contender) string { return "---" })
-	for _, row := range append(loads(), load{name: idleRow}, load{name: loadedRow}, load{name: launchRow}) {
+	for _, row := range append(loads(), load{name: idleRow}, load{name: loadedRow}, load{name: peakRow}, load{name: launchRow}) {
 		if !slices.ContainsFunc(contenders, func(c contender) bool { return results[c.name][row.name] != 0 }) {
 			continue
 		}
@@ -154,7 +157,8 @@ func report(contenders []contender, results map[string]figures) error {
 			value, measured := results[c.name][row.name]
 			theirs, rivalled := results[c.rival][row.name]
 			switch {
-			case !measured:
+			// A reference is this whole program, so its size and start are not a proxy's.
+			case !measured, c.bare && !row.forwarded:
 				return ""
 			case !rivalled:
 				return round(value)

@@ -62,7 +62,12 @@ func standIn() http.Handler {
 		_, _ = w.Write(screenshot)
 	}))
 	for _, route := range []string{"/file", "/se/file"} {
-		d.Handle("POST /session/{id}"+route, fake.Reply("/uploaded"))
+		d.Handle("POST /session/{id}"+route, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			// An earlier answer would close the connection, with most of the file unsent.
+			if _, err := io.Copy(io.Discard, r.Body); err == nil {
+				fake.Reply("/uploaded").ServeHTTP(w, r)
+			}
+		}))
 	}
 	return d
 }

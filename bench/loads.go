@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -38,6 +39,9 @@ type load struct {
 	// forwarded marks a load that a bare reference can carry too.
 	forwarded bool
 	oursOnly  bool
+	// apart marks a load that shares little code with a command, so that a JVM
+	// needs a whole warm-up for it.
+	apart bool
 }
 
 func loads() []load {
@@ -49,7 +53,7 @@ func loads() []load {
 		{name: "CPU per WebSocket round trip, µs", request: w3c(`{"browserName":"chrome","webSocketUrl":true}`), step: roundTrips, forwarded: true},
 		{name: "CPU per /status, µs", request: chrome, step: atGrid(http.MethodGet, "/status", "")},
 		{name: "CPU per GraphQL query, µs", request: chrome, step: atGrid(http.MethodPost, "/graphql", kedaQuery)},
-		{name: "sessions per second", step: sessions, perSecond: true},
+		{name: "sessions per second", step: sessions, perSecond: true, apart: true},
 	}
 }
 
@@ -86,7 +90,11 @@ func upload() string {
 }
 
 func roundTrips(ctx context.Context, c *client, s session) (func() error, error) {
-	conn, _, err := websocket.Dial(ctx, s.caps.Text(protocol.BiDiKey), nil) //nolint:bodyclose // Dial closes it.
+	socket := s.caps.Text(protocol.BiDiKey)
+	if port := c.url[strings.LastIndex(c.url, ":"):]; !strings.Contains(socket, port+"/") {
+		return nil, fmt.Errorf("the WebSocket %q would go around %s", socket, c.url)
+	}
+	conn, _, err := websocket.Dial(ctx, socket, nil) //nolint:bodyclose // Dial closes it.
 	if err != nil {
 		return nil, err
 	}

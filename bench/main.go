@@ -8,6 +8,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -45,7 +46,7 @@ func main() {
 	})
 	flag.IntVar(&s.runs, "runs", 5, "runs of each measure, of which the median is reported")
 	flag.DurationVar(&s.duration, "time", 2*time.Second, "length of each run")
-	flag.DurationVar(&s.warmUp, "warm-up", 30*time.Second, "load that a JVM gets before it is measured")
+	flag.DurationVar(&s.warmUp, "warm-up", 30*time.Second, "load that a JVM gets before commands, and before sessions, are measured; a third of it before each other load")
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes for scale, each with 10 sessions and 2 queued requests")
 	flag.IntVar(&s.sessions, "sessions", 1_000_000, "sessions for soak")
 	flag.Parse()
@@ -57,20 +58,25 @@ func main() {
 }
 
 func run(ctx context.Context, s settings, names []string) error {
-	lab, err := newLab(ctx, s)
-	if err != nil {
-		return err
+	if s.runs < 1 || s.duration <= 0 || s.nodes < 1 || s.sessions < 1 {
+		return errors.New("-runs, -time, -nodes and -sessions must be above zero")
 	}
-	defer lab.close()
 	if len(names) == 0 {
 		names = []string{"compare", "browser"}
 	}
-	suites := map[string]func(context.Context) error{"compare": lab.compare, "browser": lab.browser, "scale": lab.scale, "soak": lab.soak}
+	suites := map[string]func(*lab, context.Context) error{"compare": (*lab).compare, "browser": (*lab).browser, "scale": (*lab).scale, "soak": (*lab).soak}
 	for _, name := range names {
 		if suites[name] == nil {
 			return fmt.Errorf("there is no benchmark %q", name)
 		}
-		if err := suites[name](ctx); err != nil {
+	}
+	l, err := newLab(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	for _, name := range names {
+		if err := suites[name](l, ctx); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

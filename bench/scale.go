@@ -146,8 +146,9 @@ func (l *lab) measureHub(ctx context.Context, g *group, c *client, quiet time.Du
 			label = fmt.Sprintf("while %s (%s ms each) is read without pause", read[1], round(millis(reads[len(reads)/2])))
 		}
 		slices.Sort(waits)
-		fmt.Printf("  a session's start and end take %s ms (median), %s ms (p99), %s\n",
-			round(millis(waits[len(waits)/2])), round(millis(waits[len(waits)*99/100])), label)
+		// A stall holds up one session, however long it lasts, so only the worst shows it.
+		fmt.Printf("  a session's start and end take %s ms (median), %s ms (p99), %s ms (worst of %d), %s\n",
+			round(millis(waits[len(waits)/2])), round(millis(waits[len(waits)*99/100])), round(millis(waits[len(waits)-1])), len(waits), label)
 	}
 	return nil
 }
