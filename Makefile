@@ -29,5 +29,5 @@ lint: ## Run golangci-lint, and go vet for Linux, macOS and Windows
 	GOOS=darwin go vet ./...
 	GOOS=windows go vet ./...
 
--include interop/interop.mk
--include bench/bench.mk
+include interop/interop.mk
+include bench/bench.mk
