@@ -137,6 +137,12 @@ install_firefox() {
 install_golangci_lint() {
 	# One that is too old for this configuration, or for this Go, fails to list them.
 	if have golangci-lint && (cd "$root" && golangci-lint linters >/dev/null 2>&1); then return; fi
+	if have micromamba; then
+		say "golangci-lint $golangci_lint_version"
+		micromamba create -qy -p "$tools/lint" --override-channels -c conda-forge "golangci-lint=${golangci_lint_version#v}"
+		link "$tools/lint/bin/golangci-lint"
+		return
+	fi
 	say "golangci-lint $golangci_lint_version, which takes a few minutes"
 	GOTOOLCHAIN=$(cd "$root" && go env GOVERSION)+auto GOBIN=$tools/bin \
 		go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint_version"
