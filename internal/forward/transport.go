@@ -22,6 +22,8 @@ const (
 	// Below the idle limit of most servers, so that they do not close first.
 	idleTimeout = 30 * time.Second
 	bufferSize  = 8 << 10
+	// A request's body cannot be spliced, so a long one gets fewer, larger copies.
+	bulkSize = 128 << 10
 )
 
 // Transport is an HTTP/1.1 [http.RoundTripper]. The zero value is ready for use.
@@ -33,7 +35,7 @@ type Transport struct {
 	TLS *tls.Config
 
 	// Buffers are lent for one exchange, so an idle connection holds none.
-	readers, writers sync.Pool
+	readers, writers, bulkWriters sync.Pool
 
 	mu     sync.Mutex
 	idle   map[origin][]*conn
@@ -66,14 +68,18 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t *Transport) exchange(b *body, req *http.Request) (*http.Response, error) {
-	w, ok := t.writers.Get().(*bufio.Writer)
+	writers, size := &t.writers, bufferSize
+	if req.ContentLength > bulkSize {
+		writers, size = &t.bulkWriters, bulkSize
+	}
+	w, ok := writers.Get().(*bufio.Writer)
 	if !ok {
-		w = bufio.NewWriterSize(nil, bufferSize)
+		w = bufio.NewWriterSize(nil, size)
 	}
 	w.Reset(b.conn)
 	writeErr := writeRequest(w, req)
 	w.Reset(nil)
-	t.writers.Put(w)
+	writers.Put(w)
 	if writeErr != nil && !b.conn.writeFailed {
 		// The request's own body failed, and the server still waits for the rest.
 		return nil, writeErr
