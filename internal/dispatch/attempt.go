@@ -19,6 +19,9 @@ const (
 	callTimeout = 10 * time.Second
 	// How long a request rests after the queue could not be reached about it.
 	claimRetry = 250 * time.Millisecond
+	// A draining node whose last start fails may be heard to stop before its reply,
+	// which has the reason, arrives.
+	lastWord = 250 * time.Millisecond
 	// By then, the default idle limit has ended a session that nobody wants.
 	stopPatience = 5 * time.Minute
 )
@@ -114,7 +117,10 @@ func (d *Dispatcher) start(ctx context.Context, request protocol.SessionRequest,
 	node := hold.Offer.Node
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(hold.Up, cancel)()
+	defer context.AfterFunc(hold.Up, func() {
+		lifecycle.Sleep(call, lastWord)
+		cancel()
+	})()
 
 	request.Capabilities = nil // The chosen one is enough, and they can be large.
 	if len(d.cfg.Hooks) > 0 {
