@@ -45,7 +45,7 @@ func main() {
 		return os.MkdirAll(s.profiles, 0o750)
 	})
 	flag.IntVar(&s.runs, "runs", 5, "runs of each measure, of which the median is reported")
-	flag.DurationVar(&s.duration, "time", 2*time.Second, "length of each run")
+	flag.DurationVar(&s.duration, "time", 1500*time.Millisecond, "length of each run")
 	flag.DurationVar(&s.warmUp, "warm-up", 30*time.Second, "load that a JVM gets before commands, and before sessions, are measured; a third of it before each other load")
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes for scale, each with 10 sessions and 2 queued requests")
 	flag.IntVar(&s.sessions, "sessions", 1_000_000, "sessions for soak")
