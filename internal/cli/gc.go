@@ -7,7 +7,7 @@ import (
 	"runtime/metrics"
 )
 
-// PaceCollector lets the heap grow by half, and a few megabytes, between collections,
+// PaceCollector lets the heap grow by a third, and a few megabytes, between collections,
 // unless GOGC is set. No fixed GOGC suits every grid: by default a small one would
 // collect every few hundred commands, and a large one would double its memory.
 func PaceCollector() {
@@ -17,8 +17,8 @@ func PaceCollector() {
 }
 
 func paceCollector(live uint64) {
-	const half, headroom, most = 50, 6 << 20, 300
-	debug.SetGCPercent(int(min(half+100*headroom/max(live, 1), most)))
+	const third, headroom, most = 33, 7 << 20, 300
+	debug.SetGCPercent(int(min(third+100*headroom/max(live, 1), most)))
 	// This is garbage already, so its cleanup follows the next collection.
 	runtime.AddCleanup(new(*byte), func(sample []metrics.Sample) {
 		metrics.Read(sample)

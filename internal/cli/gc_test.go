@@ -18,7 +18,7 @@ func TestTheCollectorsPaceFollowsTheHeap(t *testing.T) {
 		return sample[0].Value.Uint64()
 	}
 	large := make([]byte, 200<<20)
-	wdtest.Eventually(t, "a large heap grows by about half", func() bool { return percent() < 60 })
+	wdtest.Eventually(t, "a large heap grows by about a third", func() bool { return percent() < 45 })
 	runtime.KeepAlive(large)
-	wdtest.Eventually(t, "a small heap may grow more", func() bool { return percent() > 60 })
+	wdtest.Eventually(t, "a small heap may grow more", func() bool { return percent() > 45 })
 }
