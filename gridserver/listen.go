@@ -162,10 +162,7 @@ func (l *listener) shutdown(ctx context.Context) error {
 	}
 	patience, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() {
-		lifecycle.Sleep(patience, lastReplies)
-		cancel()
-	})()
+	defer lifecycle.CancelAfterGrace(ctx, patience, lastReplies, cancel)()
 	if l.server.Shutdown(patience) != nil {
 		_ = l.server.Close()
 		return cmp.Or(failure, ctx.Err())

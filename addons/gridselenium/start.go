@@ -71,10 +71,7 @@ func (n *javaNode) NewSession(ctx context.Context, p protocol.Placement) (protoc
 		// Only the reply names the session to stop, so the call outlasts its caller.
 		detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
-		defer context.AfterFunc(closing, func() {
-			lifecycle.Sleep(detached, quitTimeout)
-			cancel()
-		})()
+		defer lifecycle.CancelAfterGrace(closing, detached, quitTimeout, cancel)()
 		session, fresh, err := n.start(detached, p)
 		if ctx.Err() == nil {
 			n.setStarting(p.Request.ID, false)

@@ -94,10 +94,7 @@ func (d *Dispatcher) stop(node *fleet.Node, id protocol.SessionID) {
 		// A node counts each call, so one that is only held up must not be sent again.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(running), stopPatience)
 		defer cancel()
-		defer context.AfterFunc(running, func() {
-			lifecycle.Sleep(ctx, callTimeout)
-			cancel()
-		})()
+		defer lifecycle.CancelAfterGrace(running, ctx, callTimeout, cancel)()
 		var backoff lifecycle.Backoff
 		err := node.Client.StopSession(ctx, id, protocol.EndClientLeft)
 		for unanswered(err) && ctx.Err() == nil && backoff.Wait(running) {
@@ -117,10 +114,7 @@ func (d *Dispatcher) start(ctx context.Context, request protocol.SessionRequest,
 	node := hold.Offer.Node
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(hold.Up, func() {
-		lifecycle.Sleep(call, lastWord)
-		cancel()
-	})()
+	defer lifecycle.CancelAfterGrace(hold.Up, call, lastWord, cancel)()
 
 	request.Capabilities = nil // The chosen one is enough, and they can be large.
 	if len(d.cfg.Hooks) > 0 {

@@ -200,11 +200,7 @@ func (h *Host) open(wanted context.Context, k *kind, p protocol.Placement) (driv
 	if started.Dir != "" {
 		defer context.AfterFunc(wanted, cancel)()
 	}
-	defer context.AfterFunc(h.tenants.Context(), func() {
-		if lifecycle.Sleep(ctx, h.cfg.Limits.Teardown) {
-			cancel()
-		}
-	})()
+	defer lifecycle.CancelAfterGrace(h.tenants.Context(), ctx, h.cfg.Limits.Teardown, cancel)()
 	return driver, driver.Open(ctx, p.Capabilities, p.Request.Metadata)
 }
 

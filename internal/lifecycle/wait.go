@@ -96,3 +96,12 @@ func WithLimit(ctx context.Context, limit time.Duration) (context.Context, conte
 	}
 	return context.WithTimeout(ctx, limit)
 }
+
+// CancelAfterGrace gives work, which cancel ends, that long to finish once trigger
+// has ended. Its result is that of [context.AfterFunc].
+func CancelAfterGrace(trigger, work context.Context, grace time.Duration, cancel context.CancelFunc) (stop func() bool) {
+	return context.AfterFunc(trigger, func() {
+		Sleep(work, grace)
+		cancel()
+	})
+}
