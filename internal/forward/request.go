@@ -48,11 +48,9 @@ func SharedHeader(in http.Header) http.Header {
 	if len(kind) != 1 || kind[0] != protocol.ContentType {
 		return Header(in)
 	}
-	if len(in) > 1 {
-		for name := range in {
-			if name != "Content-Type" && !passes(name, false) {
-				return Header(in)
-			}
+	for name := range in {
+		if name != "Content-Type" && !passes(name, false) {
+			return Header(in)
 		}
 	}
 	return in
