@@ -17,6 +17,7 @@ import (
 	"github.com/wdgrid/grid/addons/metrics"
 	"github.com/wdgrid/grid/driver/fake"
 	"github.com/wdgrid/grid/gridserver"
+	"github.com/wdgrid/grid/internal/servertest"
 	"github.com/wdgrid/grid/protocol"
 )
 
@@ -87,7 +88,7 @@ func BenchmarkCommand(b *testing.B) {
 				if addons == "on" {
 					cfg.Addons = []gridserver.Addon{New(Config{}), metrics.New(metrics.Config{})}
 				}
-				server := start(b, gridserver.Standalone, cfg)
+				server := servertest.Start(b, gridserver.Standalone, cfg)
 				b.ReportAllocs()
 				b.ResetTimer()
 				defer reportCPU(b, cpuTime())

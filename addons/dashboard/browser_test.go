@@ -10,6 +10,7 @@ import (
 	"github.com/wdgrid/grid/driver/fake"
 	"github.com/wdgrid/grid/gridserver"
 	"github.com/wdgrid/grid/gridtest"
+	"github.com/wdgrid/grid/internal/servertest"
 	"github.com/wdgrid/grid/internal/testenv"
 	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
@@ -193,7 +194,7 @@ func TestInChromium(t *testing.T) {
 	}
 
 	run("an empty grid shows how to add a node, and says when it has gone", func(t *testing.T, v viewer, _ wdtest.Client) {
-		hub := start(t, gridserver.Hub, gridserver.Config{Addons: []gridserver.Addon{New(Config{})}})
+		hub := servertest.Start(t, gridserver.Hub, gridserver.Config{Addons: []gridserver.Addon{New(Config{})}})
 		v.visit(hub.URL())
 		v.sees(".welcome code", "wdgrid node --hub "+hub.URL())
 		_ = hub.Close()

@@ -85,16 +85,6 @@ func hang(t *testing.T, s *wdtest.Session) {
 	await(s.Client, "sessions/"+string(s.ID), "the command runs", func(v sessionView) bool { return v.Last != nil && v.Last.Running })
 }
 
-func start(t testing.TB, role gridserver.Role, cfg gridserver.Config) *gridserver.Server {
-	t.Helper()
-	s, err := gridserver.Start(t.Context(), role, cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = s.Close() })
-	return s
-}
-
 func names[Row any](rows []Row, name func(Row) string) []string {
 	all := make([]string, len(rows))
 	for i, row := range rows {

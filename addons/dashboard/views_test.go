@@ -16,6 +16,7 @@ import (
 	"github.com/wdgrid/grid/gridserver"
 	"github.com/wdgrid/grid/gridtest"
 	"github.com/wdgrid/grid/internal/census"
+	"github.com/wdgrid/grid/internal/servertest"
 	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
 )
@@ -118,10 +119,10 @@ func TestASessionThatNobodyRemembersIsAnError(t *testing.T) {
 
 func TestARouterShowsAGridThatRunsElsewhere(t *testing.T) {
 	addons := func() []gridserver.Addon { return []gridserver.Addon{New(Config{})} }
-	rest := start(t, gridserver.Hub&^gridserver.Router, gridserver.Config{Addons: addons()})
+	rest := servertest.Start(t, gridserver.Hub&^gridserver.Router, gridserver.Config{Addons: addons()})
 	slots := []grid.SlotConfig{fake.New().Slots(1, protocol.Capabilities{"browserName": "chrome"})}
-	start(t, gridserver.Node, gridserver.Config{Hubs: []string{rest.URL()}, Node: grid.NodeConfig{Slots: slots}, Addons: addons()})
-	client := pageClient(t, start(t, gridserver.Router, gridserver.Config{Hubs: []string{rest.URL()}, Addons: addons()}).URL(), nil)
+	servertest.Start(t, gridserver.Node, gridserver.Config{Hubs: []string{rest.URL()}, Node: grid.NodeConfig{Slots: slots}, Addons: addons()})
+	client := pageClient(t, servertest.Start(t, gridserver.Router, gridserver.Config{Hubs: []string{rest.URL()}, Addons: addons()}).URL(), nil)
 
 	wdtest.Eventually(t, "the router has reached the bus", func() bool {
 		_ = rest.Parts().Bus.Publish(t.Context(), protocol.Event{Type: protocol.SessionEnded, Session: &protocol.Session{ID: "probe"}})

@@ -12,22 +12,13 @@ import (
 	"github.com/wdgrid/grid/addons/gridredis"
 	"github.com/wdgrid/grid/driver/fake"
 	"github.com/wdgrid/grid/gridserver"
+	"github.com/wdgrid/grid/internal/servertest"
 	"github.com/wdgrid/grid/internal/wdtest"
 )
 
-func startServer(t testing.TB, role gridserver.Role, cfg gridserver.Config) *gridserver.Server {
-	t.Helper()
-	server, err := gridserver.Start(t.Context(), role, cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = server.Close() })
-	return server
-}
-
 func startHub(t testing.TB, cfg gridredis.Config) *gridserver.Server {
 	t.Helper()
-	return startServer(t, gridserver.Hub, gridserver.Config{Addons: []gridserver.Addon{newStore(t, cfg)}})
+	return servertest.Start(t, gridserver.Hub, gridserver.Config{Addons: []gridserver.Addon{newStore(t, cfg)}})
 }
 
 func startNode(t testing.TB, slots int, hubs ...*gridserver.Server) *fake.Driver {
@@ -37,7 +28,7 @@ func startNode(t testing.TB, slots int, hubs ...*gridserver.Server) *fake.Driver
 	for _, hub := range hubs {
 		cfg.Hubs = append(cfg.Hubs, hub.URL())
 	}
-	startServer(t, gridserver.Node, cfg)
+	servertest.Start(t, gridserver.Node, cfg)
 	return driver
 }
 
@@ -67,7 +58,7 @@ func TestABrowserThatItsDeadHubNeverHandedOverIsStopped(t *testing.T) {
 	c.freezeAt.Store(new("offer"))
 	// Only the doomed distributor can place the request at first.
 	doomed := startHub(t, gridredis.Config{URL: c.url})
-	router := startServer(t, gridserver.Router, gridserver.Config{
+	router := servertest.Start(t, gridserver.Router, gridserver.Config{
 		Remote: gridserver.Remote{Distributor: doomed.URL()}, Addons: []gridserver.Addon{newStore(t, gridredis.Config{URL: r.url})},
 	})
 	driver := startNode(t, 1, doomed, router)
@@ -115,7 +106,7 @@ func TestASessionForARequestThatWasQueuedAfreshIsNotSweptUp(t *testing.T) {
 		"RouterWasCutOffFromAnOffer": func(t *testing.T, r *redisServer) (*gridserver.Server, *wdtest.Pending) {
 			hub, c := startHub(t, gridredis.Config{URL: r.url}), r.cable()
 			c.freezeAt.Store(new("accept"))
-			router := startServer(t, gridserver.Router, gridserver.Config{
+			router := servertest.Start(t, gridserver.Router, gridserver.Config{
 				Remote: gridserver.Remote{Distributor: hub.URL()}, Addons: []gridserver.Addon{newStore(t, gridredis.Config{URL: c.url})},
 			})
 			startNode(t, 2, hub)
@@ -199,7 +190,7 @@ func TestAStoreServesOneServerThatIsNotStandalone(t *testing.T) {
 	if _, err := gridserver.StartStandalone(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "run hubs and nodes") {
 		t.Errorf("a standalone grid: got the error %v", err)
 	}
-	startServer(t, gridserver.Hub, cfg)
+	servertest.Start(t, gridserver.Hub, cfg)
 	if _, err := gridserver.StartHub(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "one server") {
 		t.Errorf("a second hub: got the error %v", err)
 	}

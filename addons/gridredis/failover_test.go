@@ -12,6 +12,7 @@ import (
 	"github.com/wdgrid/grid/driver/fake"
 	"github.com/wdgrid/grid/gridserver"
 	"github.com/wdgrid/grid/internal/proctest"
+	"github.com/wdgrid/grid/internal/servertest"
 	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
 )
@@ -54,7 +55,7 @@ func gatherCrowd(t *testing.T) *crowd {
 			driver.Default().ServeHTTP(w, r)
 		}))
 		c.drivers = append(c.drivers, driver)
-		startServer(t, gridserver.Node, gridserver.Config{
+		servertest.Start(t, gridserver.Node, gridserver.Config{
 			Hubs: []string{c.hubs[0].URL, c.hubs[1].URL}, Node: grid.NodeConfig{Slots: []grid.SlotConfig{driver.Slots(crowdSlots, chrome)}},
 		})
 	}

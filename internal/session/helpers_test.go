@@ -13,6 +13,7 @@ import (
 	"github.com/wdgrid/grid"
 	"github.com/wdgrid/grid/driver/fake"
 	"github.com/wdgrid/grid/gridserver"
+	"github.com/wdgrid/grid/internal/servertest"
 	"github.com/wdgrid/grid/internal/testenv"
 	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
@@ -33,20 +34,10 @@ func newRig(t testing.TB, cfg grid.NodeConfig) *rig {
 	if cfg.Slots == nil {
 		cfg.Slots = []grid.SlotConfig{{Stereotype: browser("chrome"), Factory: r}, {Stereotype: browser("firefox"), Factory: r}}
 	}
-	r.hub = serve(t, gridserver.Hub, gridserver.Config{})
-	serve(t, gridserver.Node, gridserver.Config{Hubs: []string{r.hub.URL()}, Node: cfg})
+	r.hub = servertest.Start(t, gridserver.Hub, gridserver.Config{})
+	servertest.Start(t, gridserver.Node, gridserver.Config{Hubs: []string{r.hub.URL()}, Node: cfg})
 	r.Client = wdtest.Client{T: t, URL: r.hub.URL()}
 	return r
-}
-
-func serve(t testing.TB, role gridserver.Role, cfg gridserver.Config) *gridserver.Server {
-	t.Helper()
-	s, err := gridserver.Start(t.Context(), role, cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = s.Close() })
-	return s
 }
 
 func (r *rig) Start(ctx context.Context, stereotype, requested protocol.Capabilities) (*grid.Driver, error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/wdgrid/grid/driver"
 	"github.com/wdgrid/grid/driver/fake"
 	"github.com/wdgrid/grid/gridserver"
+	"github.com/wdgrid/grid/internal/servertest"
 	"github.com/wdgrid/grid/internal/wdtest"
 	"github.com/wdgrid/grid/protocol"
 )
@@ -224,7 +225,7 @@ func TestRelayLeavesFilesToTheGridThatHasTheBrowser(t *testing.T) {
 	far := newRig(t, grid.NodeConfig{ManagedDownloads: true})
 	slot, err := driver.Relay(driver.RelayConfig{URL: far.URL, Stereotype: protocol.Capabilities{"browserName": "chrome", "se:downloadsEnabled": true}})
 	check(t, err)
-	near := serve(t, gridserver.Standalone, gridserver.Config{Node: grid.NodeConfig{Slots: []grid.SlotConfig{slot}}})
+	near := servertest.Start(t, gridserver.Standalone, gridserver.Config{Node: grid.NodeConfig{Slots: []grid.SlotConfig{slot}}})
 	far.URL = near.URL()
 	s, folder := far.openDownloading("chrome")
 	if path := mustUpload(s, "/se/file", uploadOf(zipped("up", "a")), "a", "up"); !strings.HasPrefix(path, far.temp) {
